@@ -1,0 +1,5 @@
+import sys
+
+from collective_ci.cli.main import main
+
+sys.exit(main())

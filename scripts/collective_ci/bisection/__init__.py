@@ -1,0 +1,1 @@
+"""Search nightlies and commits for the one that broke a suite."""

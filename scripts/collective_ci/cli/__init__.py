@@ -1,0 +1,1 @@
+"""Arguments, GitHub outputs and exit codes."""

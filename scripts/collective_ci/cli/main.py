@@ -1,0 +1,65 @@
+"""The `collective-ci` command. Each subcommand is a module with `add_arguments` and `main`."""
+
+import argparse
+import importlib
+import io
+import sys
+
+from collective_ci import __version__
+from collective_ci.errors import CollectiveCIError, InfraError
+
+COMMANDS = {
+    "install": "install tonight's wheels and prove it",
+    "run": "run suites, or one command, and write their verdicts",
+    "report": "rebuild verdicts and reports from the journal",
+    "explain": "name the cause in a log or a JUnit file",
+    "triage": "file, update and close issues, and move the last-green tag",
+    "notify": "send verdicts by mail, to chat or to a webhook",
+    "bisect": "find the nightly or the commit that broke a suite",
+    "plan": "list the night's suites and shards",
+    "init": "write a config and the workflows that call collective-ci",
+    "check": "validate a config",
+}
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="collective-ci", description="Nightly CI for multi-rank tests.")
+    parser.add_argument("--version", action="version", version=f"collective-ci {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    parsers = {name: subparsers.add_parser(name, help=job, description=job) for name, job in COMMANDS.items()}
+    if not arguments or arguments[0] not in COMMANDS:
+        return parser.parse_args(arguments)
+
+    # Only the chosen command is imported, which keeps start-up short.
+    module = importlib.import_module(f"collective_ci.cli.{arguments[0]}")
+    command = parsers[arguments[0]]
+    module.add_arguments(command)
+    command.set_defaults(main=module.main)
+    rest = arguments[1:]
+    if arguments[0] == "run" and "--" in rest:
+        split = rest.index("--")
+        command.set_defaults(command=rest[split + 1 :])
+        rest = rest[:split]
+    return command.parse_intermixed_args(rest)
+
+
+def _fail(message: str, exit_code: int) -> int:
+    from collective_ci.model.secrets import Masker
+
+    print(f"error: {Masker()(message)}", file=sys.stderr)
+    return exit_code
+
+
+def main(arguments: list[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        parsed = _parse(sys.argv[1:] if arguments is None else arguments)
+        return int(parsed.main(parsed))
+    except CollectiveCIError as error:
+        return _fail(str(error), error.exit_code)
+    except OSError as error:
+        return _fail(f"{error}. Check the path, its permissions and the free space.", InfraError.exit_code)
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,31 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from collective_ci.model.config.load import CONFIG_FILE, Config, load_config
+
+RESULTS_FOLDER = "collective-ci-results"
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help=f"default: {CONFIG_FILE}")
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path(RESULTS_FOLDER), metavar="DIR", help=f"default: {RESULTS_FOLDER}"
+    )
+
+
+def add_history(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--history", type=Path, metavar="DIR", help="the folder in which triage keeps history")
+
+
+def required_config(arguments: argparse.Namespace) -> Config:
+    return load_config(arguments.config or Path(CONFIG_FILE))
+
+
+def optional_config(arguments: argparse.Namespace) -> Config | None:
+    """None only when no file was named and the usual one is absent."""
+    return required_config(arguments) if arguments.config or Path(CONFIG_FILE).exists() else None

@@ -1,0 +1,1 @@
+"""Journal and logs to findings and a class. No processes, no network."""

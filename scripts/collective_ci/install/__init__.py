@@ -1,0 +1,1 @@
+"""Resolve, verify and install the wheels of a night."""

@@ -1,0 +1,1 @@
+"""collective-ci.yml, validated."""

@@ -1,0 +1,60 @@
+"""The building blocks of the config's sections."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+
+from collective_ci.model.durations import parse_duration
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=lambda name: name.replace("_", "-"),
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def check_name(name: str) -> str:
+    """Names become folders, artifact names and parts of git tags."""
+    if not re.fullmatch(r"\w[\w.+-]{0,79}", name) or ".." in name or name.endswith((".", ".lock")):
+        raise ValueError(
+            f"{name!r} cannot be part of a folder or tag name. Use up to 80 letters, digits, '-', '_' and '.'"
+        )
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _check_variable(name: str) -> str:
+    if not name or "=" in name or "\0" in name:
+        raise ValueError(f"{name!r} cannot name a variable. Write NAME: value")
+    return name
+
+
+def _check_command(command: str) -> str:
+    if not command.strip() or "\0" in command:
+        raise ValueError("this is not a command. Give a line of shell")
+    return command
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
+Name = Annotated[str, AfterValidator(check_name)]
+Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Command = Annotated[str, BeforeValidator(_as_text), AfterValidator(_check_command)]
+#: One string stands for a list of one.
+Strings = Annotated[
+    tuple[str, ...],
+    BeforeValidator(_listed),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
+]
+Variables = dict[Annotated[str, AfterValidator(_check_variable)], Text | None]

@@ -1,0 +1,160 @@
+"""Load collective-ci.yml: expand variables, validate, and apply `defaults`."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from collective_ci.errors import UsageError
+from collective_ci.model.config.base import Name, Section
+from collective_ci.model.config.bisection import BisectConfig
+from collective_ci.model.config.document import Location, YamlDocument, read_yaml
+from collective_ci.model.config.install import InstallConfig
+from collective_ci.model.config.notify import Notification
+from collective_ci.model.config.resolved import ResolvedSuite, overlay, phase_names, resolve
+from collective_ci.model.config.suite import Phase, Suite
+from collective_ci.model.config.triage import TriageConfig
+
+CONFIG_FILE = "collective-ci.yml"
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_XDIST = re.compile(r"\bpytest\b[^;&|\n]*\s(?:-n\s*|--numprocesses[=\s]+)(?:[1-9]|auto|logical)")
+
+
+class ConfigFile(Section):
+    install: InstallConfig | None = None
+    """The environment that the suites share."""
+    defaults: Suite = Suite()
+    """Keys that every suite inherits."""
+    suites: dict[Name, Suite] = {}
+    """One suite per variant."""
+    triage: TriageConfig = TriageConfig()
+    """Issues and tags."""
+    notify: tuple[Notification, ...] = ()
+    """Where to send the verdict."""
+    bisect: BisectConfig = BisectConfig()
+    """The search for the night that broke a suite."""
+
+
+@dataclass(frozen=True)
+class Config:
+    document: YamlDocument
+    file: ConfigFile
+    suites: dict[str, Suite]
+    """With `defaults` applied."""
+    unset: dict[Location, str] = field(default_factory=dict)
+    """Where a `${VAR}` was left standing. A job needs only the variables of the sections that it uses."""
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    @property
+    def root(self) -> Path:
+        """The folder that the config's paths are relative to."""
+        return self.path.absolute().parent
+
+    def require_variables(self, *section: str, but: str | None = None) -> None:
+        for location, name in self.unset.items():
+            if location[: len(section)] == section and location[len(section) :][:1] != (but,):
+                fix = f"Set it, or give a default: ${{{name}:-value}}"
+                raise self.document.error(location, f"${name} is not set. {fix}")
+
+    def suite(self, name: str, scope: str | None = None) -> ResolvedSuite:
+        if name not in self.suites:
+            choice = f"Choose from: {', '.join(self.suites)}." if self.suites else "Add it under `suites`."
+            raise UsageError(f"{self.path} has no suite {name!r}. {choice}")
+        return resolve(name, self.suites[name], scope)
+
+    def select(self, names: list[str], scope: str | None = None) -> list[ResolvedSuite]:
+        """The named suites. With no names: all of them, or all that have the scope."""
+        if not self.suites:
+            raise UsageError(f"{self.path} has no suites. Add one under `suites`.")
+        having = [name for name, suite in self.suites.items() if scope is None or scope in suite.scopes]
+        return [self.suite(name, scope) for name in dict.fromkeys(names or having or self.suites)]
+
+    def install_for(self, suite: str | None) -> InstallConfig | None:
+        """A suite's own install, else the shared one."""
+        own = self.suite(suite).suite.install if suite else None
+        if own is None:
+            self.require_variables("install")
+            return self.file.install
+        inherited = "install" not in self.file.suites[str(suite)].model_fields_set
+        self.require_variables(*(("defaults",) if inherited else ("suites", str(suite))), "install")
+        return own
+
+
+def _is_command(location: Location) -> bool:
+    parent, key = ("", "", *location)[-2:]
+    return parent != "env" and (key in ("run", "before", "after") or (parent == "setup" and key != "timeout"))
+
+
+def _expand(value: Any, location: Location, environment: Mapping[str, str], unset: dict[Location, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(item, (*location, key), environment, unset) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expand(item, (*location, i), environment, unset) for i, item in enumerate(value)]
+    if not isinstance(value, str) or _is_command(location):
+        return value
+
+    def replace(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        if default is not None:
+            return environment.get(name) or default
+        if name not in environment:
+            unset.setdefault(location, name)
+        return environment.get(name, match[0])
+
+    return _VARIABLE.sub(replace, value)
+
+
+def phase_problem(phase: Phase) -> str | None:
+    """What is wrong with a phase's keys taken together."""
+    if phase.launcher != "none" and _XDIST.search(phase.run):
+        return (
+            f"pytest-xdist cannot run under `launcher: {phase.launcher}`, since each rank would take the "
+            "tests in another order. Remove `-n`, and use `workers` to run tests side by side"
+        )
+    if phase.launcher_args and phase.launcher == "local":
+        return "`launcher: local` takes no `launcher-args`. Remove them"
+    if phase.each is not None and "{file}" not in phase.run:
+        return "with `each`, the command needs `{file}`. Put it where the path goes"
+    return None
+
+
+def _check_suite(document: YamlDocument, name: str, suite: Suite) -> None:
+    here = ("suites", name)
+    names = phase_names(suite)
+    if not names:
+        raise document.error(here, "a suite needs a phase. Add `phases: [{name: tests, run: pytest}]`")
+    for index, phase_name in enumerate(names):
+        if phase_name in names[:index]:
+            raise document.error((*here, "phases", index), f"duplicate phase name {phase_name!r}. Rename one")
+    for scope_name, scope in suite.scopes.items():
+        if scope.phases is not None and (not scope.phases or set(scope.phases) - set(names)):
+            raise document.error((*here, "scopes", scope_name, "phases"), f"choose from: {', '.join(names)}")
+    for chosen in (None, *suite.scopes):
+        for phase_name, phase in resolve(name, suite, chosen).phases.items():
+            if problem := phase_problem(phase):
+                raise document.error((*here, "phases", names.index(phase_name)), problem)
+
+
+def load_config(path: Path, environment: Mapping[str, str] | None = None) -> Config:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Write one with `collective-ci init`, or pass --config.")
+    document = read_yaml(path)
+    if document.data is None:
+        raise document.error((), "the file is empty. Add `suites`, or start from `collective-ci init`")
+    unset: dict[Location, str] = {}
+    data = _expand(document.data, (), os.environ if environment is None else environment, unset)
+    file = document.validate(TypeAdapter(ConfigFile), data)
+    suites = {name: overlay(file.defaults, suite, keys=Suite) for name, suite in file.suites.items()}
+    for name, suite in suites.items():
+        _check_suite(document, name, suite)
+    return Config(document, file, suites, unset)

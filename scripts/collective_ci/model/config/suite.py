@@ -1,0 +1,135 @@
+"""A suite, its phases and its scopes."""
+
+import shlex
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, WithJsonSchema
+
+from collective_ci.model.config.base import Command, Duration, Name, Section, Strings, Variables
+from collective_ci.model.config.install import InstallConfig
+from collective_ci.model.config.preflight import Preflight
+
+Launcher = Literal["none", "local", "torchrun", "mpirun", "srun"]
+
+Arguments = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value),
+    WithJsonSchema({"type": ["string", "array"], "items": {"type": ["string", "number"]}}),
+]
+TimeoutsByPattern = Annotated[
+    dict[str, Duration | None],
+    BeforeValidator(lambda value: value if isinstance(value, dict) else {"*": value}),
+    WithJsonSchema(
+        {"type": ["string", "number", "object"], "additionalProperties": {"type": ["string", "number", "null"]}}
+    ),
+]
+
+
+class Settings(Section):
+    """Keys that `defaults`, a suite, a phase and a scope can each set. The later one wins."""
+
+    timeout: Duration = 3600
+    """The budget of each phase, restarts and retries included."""
+    working_directory: str = "."
+    """Where commands run, relative to the config file."""
+    env: Variables = {}
+    """Variables for the commands, merged with those of the levels above. `null` unsets one."""
+    launcher: Launcher = "none"
+    """What starts the ranks. With `none`, the tests start their own."""
+    launcher_args: Arguments = ()
+    """Passed to `torchrun`, `mpirun` or `srun`."""
+    ranks: int | None = Field(None, ge=1, le=4096)
+    """With a launcher, how many ranks to start (2 unless set). With none, how many a test may use."""
+    test_timeout: Duration | None = None
+    """The limit on one test, its fixtures included. Unless set, only the phase's budget limits it."""
+    startup_timeout: Duration | None = None
+    """The limit on starting up and on collecting one file: `test-timeout` or 60 s, whichever is longer."""
+    exit_timeout: Duration | None = None
+    """The limit on leaving after the last test: `test-timeout` unless set, within 10 to 60 s."""
+    collective_timeout: TimeoutsByPattern = {}
+    """A duration, or test patterns to durations. The first match wins; `null` leaves a test's own alone."""
+    extend_timeout: float | None = Field(None, gt=1, le=100)
+    """After a `collective_timeout`, run the test once more with the timeout this many times as long."""
+    retries: int = Field(0, ge=0, le=10)
+    """How often a failed test is run again in fresh processes. A pass on a retry is `flaky`."""
+    max_hangs: int = Field(5, ge=1)
+    """Stop a phase once this many tests in a row got stuck without an excuse."""
+    end_on_proof: bool = True
+    """End a test as soon as its ranks are proved to be deadlocked."""
+    kills_ranks: Strings = ()
+    """Patterns of tests whose ranks die by a signal on purpose."""
+    multi_rank_only: bool = False
+    """Keep only the tests whose world size is above 1."""
+    select: str | None = None
+    """Keep only the tests that match this expression, written like `--only`."""
+    warm_ranks: bool = False
+    """Fork the ranks that tests `spawn` from a server that has done the imports."""
+    preload: Strings = ()
+    """More modules for that server to import."""
+    workers: int = Field(1, ge=1, le=256)
+    """How many tests run side by side, each on devices and ports of its own."""
+    framework: Literal["auto", "pytest", "googletest", "command"] = "auto"
+    """What reports the tests. With `command`, only the exit code and `junit` count."""
+    junit: Strings = ()
+    """Globs of the JUnit files that the command writes, relative to the working directory."""
+
+
+class Phase(Settings):
+    name: Name | None = None
+    """Unique in the suite. Without one: `tests` for a lone phase, else `phase-1` and so on."""
+    run: Command
+    """A bash command. A launcher starts the whole of it once per rank."""
+    each: str | None = None
+    """A glob: the command runs once for each match, with `{file}` replaced by it."""
+
+
+class Floors(Section):
+    min_tests: int = Field(1, ge=0)
+    """The fewest tests that must be executed, over all phases and shards."""
+    min_tests_per_file: int = Field(0, ge=0)
+    """The fewest tests that must be executed in each test file."""
+
+
+class Scope(Floors, Settings):
+    phases: Strings | None = None
+    """The names of the phases to run. All of them unless set."""
+
+
+class SetupStep(Section):
+    run: Command
+    """A bash command."""
+    timeout: Duration = 600
+    """Its limit."""
+
+
+def _step(value: Any) -> Any:
+    return {"run": value} if isinstance(value, str) else value
+
+
+class Suite(Floors, Settings):
+    runs_on: str | tuple[str, ...] | dict[str, Any] | None = None
+    """The runner, as in a workflow."""
+    container: str | dict[str, Any] | None = None
+    """The job's container, as in a workflow."""
+    shards: int = Field(1, ge=1, le=256)
+    """Over how many jobs the suite is spread."""
+    install: InstallConfig | None = None
+    """An install of the suite's own, in place of the shared one."""
+    setup: tuple[Annotated[SetupStep, BeforeValidator(_step, json_schema_input_type=SetupStep | str)], ...] = ()
+    """Commands that run once, first, and not under the launcher. A failure stops the suite."""
+    preflight: Annotated[
+        Preflight | None,
+        BeforeValidator(
+            lambda value: {} if value is True else None if value is False else value,
+            json_schema_input_type=Preflight | bool | None,
+        ),
+    ] = None
+    """Checks of the machine before the first phase. `true` takes the defaults."""
+    known_failures: str | None = None
+    """A file of failures to excuse, relative to the config file."""
+    rules: str | None = None
+    """A file of log rules that come before the built-in ones, relative to the config file."""
+    scopes: dict[Name, Scope] = {}
+    """Named variants for `--scope`, each with its own selection, budget and floor."""
+    phases: tuple[Phase, ...] = ()
+    """All of them run, in order."""

@@ -1,0 +1,60 @@
+"""install.json: what was installed, from where, and whether it could be proved."""
+
+import datetime as dt
+from pathlib import Path
+from typing import Literal
+
+from collective_ci.model.stored import Document, Record
+
+INSTALL_FILE = "install.json"
+LOCK_FILE = "pylock.toml"
+
+
+class Package(Record):
+    name: str
+    """Normalised."""
+    version: str
+    kind: Literal["nightly", "pinned", "git", "release", "project"] = "release"
+    origin: str | None = None
+    """The index or repository, without credentials."""
+    built: dt.date | None = None
+    age_days: float | None = None
+    commit: str | None = None
+    """The upstream commit, where the package names one."""
+    repository: str | None = None
+    """The web address of the upstream repository, where it is known."""
+
+    @property
+    def verified(self) -> bool:
+        """Whether the night stands on this very version, so that a swap voids it."""
+        return self.kind in ("nightly", "pinned", "git")
+
+
+class InstallFailure(Record):
+    cause: Literal["install", "stale_nightly"]
+    message: str
+    subject: str = ""
+    """What failed, in words that stay the same from night to night. The fingerprint is made from it."""
+
+
+class InstallRecord(Document):
+    ok: bool
+    """False from the start of an install until its last check has passed."""
+    failure: InstallFailure | None = None
+    python: str | None = None
+    """The interpreter of the environment."""
+    python_version: str | None = None
+    date: dt.date | None = None
+    """The day that `--date` asked for."""
+    from_lock: bool = False
+    dry_run: bool = False
+    seconds: float = 0
+    packages: tuple[Package, ...] = ()
+    env: dict[str, str] = {}
+    """What the hooks exported, with secrets left out."""
+    notes: tuple[str, ...] = ()
+
+
+def nearest_install(out: Path, suite: str) -> Path | None:
+    """The install.json that a suite runs under: its own, else the shared one."""
+    return next((path for path in (out / suite / INSTALL_FILE, out / INSTALL_FILE) if path.is_file()), None)

@@ -1,0 +1,15 @@
+"""plan.json: the suites and shards of a night, which is what triage expects verdicts for."""
+
+from collective_ci.model.stored import Document, Record
+
+PLAN_FILE = "plan.json"
+
+
+class PlannedSuite(Record):
+    suite: str
+    scope: str | None = None
+    shards: int = 1
+
+
+class Plan(Document):
+    suites: tuple[PlannedSuite, ...]

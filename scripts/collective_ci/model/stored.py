@@ -1,0 +1,53 @@
+"""The base of every JSON file that one stage writes and another reads."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from collective_ci.errors import UsageError
+from collective_ci.model.files import read_text, write_atomically
+
+FORMAT = 1
+SIZE_LIMIT = 256 * 1024 * 1024
+
+_Document = TypeVar("_Document", bound="Document")
+
+
+class Record(BaseModel):
+    """Unknown fields are ignored, so a release can add some without a new format."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        populate_by_name=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+
+class Document(Record):
+    format: int = FORMAT
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_formats(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("format", FORMAT) != FORMAT:
+            raise ValueError(f"it has format {data['format']!r:.20} and this release reads {FORMAT}")
+        return data
+
+    @classmethod
+    def read(cls: type[_Document], path: Path) -> _Document:
+        try:
+            return cls.model_validate_json(read_text(path, SIZE_LIMIT))
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"]))
+            problem = first["msg"].removeprefix("Value error, ")
+            raise UsageError(
+                f"{path} cannot be used: {key + ': ' if key else ''}{problem}. "
+                "Write it again, or upgrade collective-ci if a newer release wrote it."
+            ) from error
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(by_alias=True, indent=1) + "\n")

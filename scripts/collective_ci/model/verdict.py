@@ -1,0 +1,218 @@
+"""verdict.json: the sentinel that classifies a night."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import Field
+
+from collective_ci.model.install import InstallRecord
+from collective_ci.model.stored import Document, Record
+
+VERDICT_FILE = "verdict.json"
+
+NightClass = Literal["timeout", "cancelled", "infra", "test", "pass", "unclassified"]
+Outcome = Literal["passed", "failed", "known", "flaky", "skipped", "not_run"]
+Cause = Literal[
+    "budget",
+    "hang",
+    "collective_timeout",
+    "collective_mismatch",
+    "install",
+    "stale_nightly",
+    "setup",
+    "launcher",
+    "preflight",
+    "world_size",
+    "too_few_tests",
+    "disk_full",
+    "assertion",
+    "exception",
+    "crash",
+    "out_of_memory",
+    "device_fault",
+    "import_error",
+    "rendezvous",
+    "port_in_use",
+    "peer_lost",
+    "unknown",
+]
+
+INFRA_CAUSES: frozenset[Cause] = frozenset(
+    {"install", "stale_nightly", "setup", "launcher", "preflight", "world_size", "too_few_tests", "disk_full"}
+)
+EXECUTED: frozenset[Outcome] = frozenset({"passed", "failed", "known", "flaky"})
+#: Worst first. A run that could not say what happened must never look green, so it exits like `infra`.
+EXIT_CODES: dict[NightClass, int] = {
+    "timeout": 124,
+    "cancelled": 130,
+    "infra": 75,
+    "test": 1,
+    "unclassified": 75,
+    "pass": 0,
+}
+
+
+class Shard(Record):
+    index: int = Field(ge=1)
+    count: int = Field(ge=1, le=256)
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+
+class TestResult(Record):
+    __test__ = False
+
+    id: str
+    phase: str
+    outcome: Outcome
+    seconds: float = 0
+    start: float | None = None
+    """Seconds since the run began."""
+    note: str | None = None
+    """Why it was skipped or not run, or what was unusual about its pass."""
+
+
+class Counts(Record):
+    passed: int = 0
+    failed: int = 0
+    known: int = 0
+    flaky: int = 0
+    skipped: int = 0
+    not_run: int = 0
+
+    @classmethod
+    def of(cls, tests: Iterable[TestResult]) -> "Counts":
+        return cls.model_validate(Counter(test.outcome for test in tests))
+
+    @property
+    def executed(self) -> int:
+        return self.passed + self.failed + self.known + self.flaky
+
+
+class TimeSpent(Record):
+    """Where a phase's time went, in seconds. Tests that ran side by side add up to more than the phase."""
+
+    startup: float = 0
+    """Starting, collecting and leaving, over all restarts."""
+    hangs: float = 0
+    known_failures: float = 0
+    reruns: float = 0
+    tests: float = 0
+
+
+class PhaseResult(Record):
+    name: str
+    class_: NightClass = Field(alias="class")
+    seconds: float = 0
+    start: float = 0
+    """Seconds since the run began."""
+    budget: float | None = None
+    spent: TimeSpent = TimeSpent()
+    selected: int | None = None
+    """How many tests all shards have between them, where this shard could tell."""
+
+
+class RankGroup(Record):
+    """Ranks that were doing the same thing when a test was ended."""
+
+    ranks: tuple[int, ...]
+    doing: str
+    """Such as `all_reduce #14, float32[1024]`."""
+    place: str = ""
+    """Such as `test_pg.py:88`."""
+    stack: str = ""
+
+
+class Finding(Record):
+    test: str | None = None
+    phase: str | None = None
+    cause: Cause
+    culprit_ranks: tuple[int, ...] = ()
+    message: str
+    fingerprint: str
+    excused: bool = False
+    excuse: str | None = None
+    """The reason and the issue of the known-failures entry."""
+    flaky: bool = False
+    """The test passed on a retry."""
+    deadlocked: bool = False
+    """Tells a `collective_mismatch` that got stuck from one that raised an error."""
+    file: str | None = None
+    """Relative to the repository where it lies inside it."""
+    line: int | None = None
+    ranks: tuple[RankGroup, ...] = ()
+    evidence: str = ""
+    """The traceback, or the end of the output."""
+    advice: str | None = None
+    """Whether a longer timeout would help, and what the collective should have taken."""
+    reproduce: str | None = None
+
+    @property
+    def counts(self) -> bool:
+        return not (self.excused or self.flaky)
+
+    @property
+    def stuck(self) -> bool:
+        return self.cause in ("hang", "collective_timeout") or self.deadlocked
+
+
+class CollectiveFit(Record):
+    """seconds = latency + bytes x steps / (ranks x bandwidth)."""
+
+    collective: Literal["all_reduce", "all_gather", "all_to_all"]
+    ranks: int
+    latency: float
+    bandwidth: float
+    """Bytes a second."""
+
+
+class Verdict(Document):
+    suite: str
+    class_: NightClass = Field(alias="class")
+    complete: bool = False
+    """Every selected test got a result."""
+    cancelled: bool = False
+    sha: str | None = None
+    scope: str | None = None
+    shard: Shard | None = None
+    filtered: bool = False
+    """The run was narrowed by hand."""
+    started: dt.datetime | None = None
+    seconds: float = 0
+    min_tests: int = 1
+    min_tests_per_file: int = 0
+    """A shard cannot judge the two floors alone; they are checked when the shards are merged."""
+    counts: Counts = Counts()
+    device_skips: int = 0
+    """How many of the skipped tests wanted more devices."""
+    phases: tuple[PhaseResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    warnings: tuple[str, ...] = ()
+    fits: tuple[CollectiveFit, ...] = ()
+    install: InstallRecord | None = None
+    lock: str | None = None
+    """The text of pylock.toml."""
+    tests: tuple[TestResult, ...] = ()
+
+
+def classify(findings: Iterable[Finding], *, cancelled: bool = False) -> NightClass:
+    counted = [finding for finding in findings if finding.counts]
+    if any(finding.stuck or finding.cause == "budget" for finding in counted):
+        return "timeout"
+    if cancelled:
+        return "cancelled"
+    if any(finding.cause in INFRA_CAUSES for finding in counted):
+        return "infra"
+    return "test" if counted else "pass"
+
+
+def worst_class(classes: Iterable[NightClass]) -> NightClass:
+    return min(classes, key=list(EXIT_CODES).index, default="unclassified")
+
+
+def folder_name(suite: str, shard: Shard | None) -> str:
+    """The folder, inside the results, of a suite or of one of its shards."""
+    return f"{suite}.shard-{shard.index}-of-{shard.count}" if shard else suite

@@ -1,0 +1,1 @@
+"""Runs inside the tested processes, so it keeps to the standard library of Python 3.9."""

@@ -1,0 +1,1 @@
+"""Launch, watch, capture, kill, resume."""

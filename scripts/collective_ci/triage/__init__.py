@@ -1,0 +1,1 @@
+"""Plan what a night means for issues and tags, then apply it to a tracker."""
