@@ -1,0 +1,131 @@
+"""Read a night's results from a folder: one verdict for each suite and scope, found or expected."""
+
+import datetime as dt
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from collective_ci.errors import UsageError
+from collective_ci.model.config.base import check_name
+from collective_ci.model.config.load import Config
+from collective_ci.model.plan import PLAN_FILE, Plan
+from collective_ci.model.shards import Merged, merge
+from collective_ci.model.verdict import VERDICT_FILE, NightClass, Verdict, worst_class
+
+SuiteKey = tuple[str, str | None]
+_SUITE_FIELD = re.compile(rb'"suite"\s*:\s*"(\w[\w+-]{0,79})"')
+_YEARS = range(1971, 9000)
+
+
+@dataclass(frozen=True)
+class Results:
+    suites: tuple[Merged, ...]
+    """An expected suite that left no verdict is here too, as `unclassified`."""
+    problems: tuple[str, ...] = ()
+    """Sentences on what belongs to no suite: an unreadable file, or no verdict at all."""
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [merged.verdict for merged in self.suites]
+
+    @property
+    def class_(self) -> NightClass:
+        classes = [verdict.class_ for verdict in self.verdicts]
+        return worst_class([*classes, "unclassified"] if self.problems else classes)
+
+
+def find_files(folder: Path, name: str) -> list[Path]:
+    """Links to folders are not followed, and nothing but plain files is opened."""
+    paths = (Path(parent, name) for parent, _, files in os.walk(folder) if name in files)
+    return sorted(path for path in paths if path.is_file())
+
+
+def _check_names(path: Path, *names: str | None) -> None:
+    try:
+        for name in names:
+            if name is not None:
+                check_name(name)
+    except ValueError as error:
+        raise UsageError(f"{path} cannot be used: {str(error):.300}.") from error
+
+
+def _read_verdict(path: Path) -> Verdict:
+    verdict = Verdict.read(path)
+    _check_names(path, verdict.suite, verdict.scope)
+    started = verdict.started or dt.datetime.fromtimestamp(path.stat().st_mtime, dt.timezone.utc)
+    if started.year not in _YEARS:
+        raise UsageError(f"{path} cannot be used: it started in the year {started.year}. Check the clock.")
+    started = (
+        started.astimezone(dt.timezone.utc) if started.tzinfo else started.replace(tzinfo=dt.timezone.utc)
+    )
+    return verdict.model_copy(update={"started": started})
+
+
+def _owner(path: Path, known: Iterable[SuiteKey]) -> SuiteKey | None:
+    """The suite that an unreadable verdict is about, by what is left of it or by its folder."""
+    try:
+        with path.open("rb") as file:
+            field = _SUITE_FIELD.search(file.read(4096))
+    except OSError:
+        field = None
+    name = field[1].decode() if field else path.parent.name.partition(".shard-")[0]
+    return next((key for key in known if key[0] == name), (name, None) if field else None)
+
+
+def _planned(folder: Path, problems: list[str]) -> dict[SuiteKey, int]:
+    shards: dict[SuiteKey, int] = {}
+    for path in find_files(folder, PLAN_FILE):
+        try:
+            for entry in Plan.read(path).suites:
+                _check_names(path, entry.suite, entry.scope)
+                shards[entry.suite, entry.scope] = entry.shards
+        except UsageError as error:
+            problems.append(str(error))
+    return shards
+
+
+def _configured(config: Config | None, found: Iterable[SuiteKey]) -> list[SuiteKey]:
+    """A night that ran in a scope is expected to have run the suites that have that scope."""
+    scopes = dict.fromkeys(scope for _, scope in found) or {None: None}
+    suites = config.suites if config else {}
+    seen = {name for name, _ in found}
+    return [
+        (name, scope)
+        for scope in scopes
+        for name, suite in suites.items()
+        if name not in seen and (scope is None or scope in suite.scopes)
+    ]
+
+
+def read_results(folder: Path, config: Config | None = None, suites: Sequence[str] = ()) -> Results:
+    """`suites` narrows the night to those names. Every file is untrusted, and none can stop the others."""
+    found: dict[SuiteKey, list[Verdict]] = defaultdict(list)
+    broken: dict[Path, str] = {}
+    for path in find_files(folder, VERDICT_FILE):
+        try:
+            verdict = _read_verdict(path)
+            found[verdict.suite, verdict.scope].append(verdict)
+        except UsageError as error:
+            broken[path] = str(error)
+
+    problems: list[str] = []
+    planned = _planned(folder, problems)
+    keys = dict.fromkeys([*planned, *found, *(() if planned else _configured(config, list(found)))])
+    keys |= {(name, None): None for name in suites if all(name != suite for suite, _ in keys)}
+
+    unreadable: dict[SuiteKey, list[str]] = defaultdict(list)
+    for path, message in broken.items():
+        owner = _owner(path, keys)
+        (unreadable[owner] if owner else problems).append(message)
+
+    merged = tuple(
+        merge(*key, found[key], planned_shards=planned.get(key), unreadable=unreadable[key])
+        for key in [*keys, *(key for key in unreadable if key not in keys)]
+        if not suites or key[0] in suites
+    )
+    if not merged and not broken:
+        problems.append(f"No verdict was found under {folder}.")
+    return Results(merged, tuple(problems))

@@ -1,0 +1,193 @@
+"""Fold the verdicts of one suite's shards into one, and say what keeps them from being a whole night."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from collective_ci.model.floors import floor_finding
+from collective_ci.model.verdict import (
+    INFRA_CAUSES,
+    Counts,
+    Finding,
+    Outcome,
+    PhaseResult,
+    TestResult,
+    TimeSpent,
+    Verdict,
+    classify,
+    worst_class,
+)
+
+_WORST_FIRST: tuple[Outcome, ...] = ("failed", "not_run", "flaky", "known", "skipped", "passed")
+
+
+@dataclass(frozen=True)
+class Merged:
+    verdict: Verdict
+    """Its warnings start with `missing` and `defects`."""
+    missing: tuple[str, ...] = ()
+    """Sentences on the verdicts that never came. A cancel and a lost runner both look like this."""
+    defects: tuple[str, ...] = ()
+    """Sentences on the verdicts that came and cannot be relied on."""
+
+
+def _name(part: Verdict) -> str:
+    return f"Shard {part.shard}" if part.shard else "The run"
+
+
+def _missing(parts: Sequence[Verdict]) -> Iterator[str]:
+    if not parts:
+        yield "No verdict was found. The job was cancelled, ran out of time or died before it could leave one."
+    shards = [part.shard for part in parts if part.shard]
+    count = max((shard.count for shard in shards), default=0)
+    if absent := sorted(set(range(1, count + 1)) - {shard.index for shard in shards}):
+        yield f"No verdict was found for shard {', '.join(map(str, absent))} of {count}."
+
+
+def _own_defects(part: Verdict) -> Iterator[str]:
+    explained = any(finding.counts for finding in part.findings)
+    if part.class_ == "unclassified":
+        yield f"{_name(part)} died before it could say what happened."
+    elif part.class_ == "pass":
+        unproved = not part.complete or any(test.outcome in ("failed", "not_run") for test in part.tests)
+        if unproved and not (explained or part.cancelled):
+            yield f"{_name(part)} claims a pass, but some of its tests failed or have no result."
+    elif not (explained or part.cancelled or part.class_ == "cancelled"):
+        yield f"{_name(part)} has the class {part.class_}, but no finding that says why."
+
+
+def _wheels(part: Verdict) -> set[tuple[str, str, str | None]]:
+    packages = part.install.packages if part.install else ()
+    # The project's own version may hold the time at which each shard built it.
+    return {(p.name, p.version, p.commit) for p in packages if p.kind != "project"}
+
+
+def _disagreements(parts: Sequence[Verdict], planned_shards: int | None) -> Iterator[str]:
+    counts = {part.shard.count if part.shard else 1 for part in parts} | {planned_shards or 0}
+    if len(counts - {0}) > 1:
+        yield f"The verdicts and the plan disagree on the number of shards: {sorted(counts - {0})}."
+    finished = [part for part in parts if part.class_ != "unclassified"]
+    if len(commits := {(part.sha or "unknown") for part in finished}) > 1:
+        yield f"The shards tested different commits: {', '.join(sorted(sha[:12] for sha in commits))}."
+    installs = [_wheels(part) for part in finished if part.install is None or part.install.ok]
+    if installs and (differing := set.union(*installs) - set.intersection(*installs)):
+        named = ", ".join(sorted({f"{name} {version}" for name, version, _ in differing})[:10])
+        yield f"The shards ran on different wheels: {named}. Install all of them from one lock."
+
+
+def _lost_tests(phases: Sequence[PhaseResult], tests: Sequence[TestResult]) -> Iterator[str]:
+    seen = Counter(test.phase for test in tests)
+    for phase in phases:
+        if seen[phase.name] < (phase.selected or 0):
+            yield (
+                f"Phase {phase.name} selected {phase.selected} tests, and its shards report {seen[phase.name]}. "
+                "Give every shard the same tests and the same history."
+            )
+
+
+def _tests(parts: Sequence[Verdict]) -> tuple[TestResult, ...]:
+    worst: dict[tuple[str, str], TestResult] = {}
+    for part in parts:
+        for test in part.tests:
+            other = worst.setdefault((test.phase, test.id), test)
+            if _WORST_FIRST.index(test.outcome) < _WORST_FIRST.index(other.outcome):
+                worst[test.phase, test.id] = test
+    return tuple(worst.values())
+
+
+def _phase(shares: Sequence[PhaseResult]) -> PhaseResult:
+    """Shards run side by side, so a phase lasts as long as its slowest share, while the time spent adds up."""
+    spent = {key: sum(getattr(share.spent, key) for share in shares) for key in TimeSpent.model_fields}
+    return max(shares, key=lambda share: share.seconds).model_copy(
+        update={
+            "class_": worst_class(share.class_ for share in shares),
+            "spent": TimeSpent.model_construct(**spent),
+            "selected": max((s.selected for s in shares if s.selected is not None), default=None),
+        }
+    )
+
+
+def _phases(parts: Sequence[Verdict]) -> tuple[PhaseResult, ...]:
+    shares: dict[str, list[PhaseResult]] = defaultdict(list)
+    for part in parts:
+        for phase in part.phases:
+            shares[phase.name].append(phase)
+    return tuple(_phase(group) for group in shares.values())
+
+
+def _findings(parts: Sequence[Verdict]) -> tuple[Finding, ...]:
+    distinct: dict[object, Finding] = {}
+    for part in parts:
+        for finding in part.findings:
+            distinct.setdefault((finding.fingerprint, finding.phase, finding.test, finding.counts), finding)
+    return tuple(distinct.values())
+
+
+def _fold(parts: Sequence[Verdict]) -> Verdict:
+    installed = next((part for part in parts if part.install and part.install.ok), parts[0])
+    tests = _tests(parts)
+    return Verdict(
+        suite=installed.suite,
+        scope=installed.scope,
+        class_=worst_class(part.class_ for part in parts),
+        complete=all(part.complete for part in parts),
+        cancelled=any(part.cancelled or part.class_ == "cancelled" for part in parts),
+        sha=next((part.sha for part in parts if part.sha), None),
+        filtered=any(part.filtered or (part.install and part.install.date) for part in parts),
+        # The latest, so that running one shard again makes a later night.
+        started=max((part.started for part in parts if part.started), default=None),
+        seconds=max(part.seconds for part in parts),
+        min_tests=max(part.min_tests for part in parts),
+        min_tests_per_file=max(part.min_tests_per_file for part in parts),
+        counts=Counts.of(tests),
+        device_skips=sum(part.device_skips for part in parts),
+        phases=_phases(parts),
+        findings=_findings(parts),
+        warnings=tuple(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+        fits=next((part.fits for part in parts if part.fits), ()),
+        install=installed.install,
+        lock=installed.lock,
+        tests=tests,
+    )
+
+
+def _keeps_tests_from_running(finding: Finding) -> bool:
+    in_one_test = "::" in (finding.test or "")
+    return finding.counts and (not in_one_test or finding.cause in INFRA_CAUSES | {"budget"})
+
+
+def merge(
+    suite: str,
+    scope: str | None,
+    parts: Sequence[Verdict],
+    *,
+    planned_shards: int | None = None,
+    unreadable: Sequence[str] = (),
+) -> Merged:
+    parts = sorted(parts, key=lambda part: part.shard.index if part.shard else 0)
+    whole = _fold(parts) if parts else Verdict(suite=suite, scope=scope, class_="unclassified")
+    missing = tuple(_missing(parts)) if parts or not unreadable else ()
+    defects = [*unreadable, *(defect for part in parts for defect in _own_defects(part))]
+    defects += _disagreements(parts, planned_shards)
+
+    sharded = any(part.shard for part in parts)
+    findings = whole.findings
+    all_in = whole.complete and not (missing or defects or whole.cancelled)
+    explained = any(map(_keeps_tests_from_running, findings))
+    lost = list(_lost_tests(whole.phases, whole.tests)) if all_in and sharded else []
+    if not explained:
+        defects += lost
+    # An unsharded run has judged its own floors, but no claim makes a pass of a night without tests.
+    unjudged = sharded or not whole.counts.executed
+    if all_in and unjudged and not (explained or lost or whole.filtered):
+        floor = floor_finding(whole.tests, whole.min_tests, whole.min_tests_per_file)
+        findings += (floor,) if floor else ()
+
+    classes = [whole.class_, classify(findings, cancelled=whole.cancelled)]
+    update = {
+        "class_": worst_class([*classes, "unclassified"] if missing or defects else classes),
+        "complete": whole.complete and not (missing or defects or lost),
+        "findings": findings,
+        "warnings": (*missing, *defects, *whole.warnings),
+    }
+    return Merged(whole.model_copy(update=update), missing, tuple(defects))
