@@ -1,0 +1,152 @@
+#!/usr/bin/env bash
+# The actions' entry: set the tool up once a job, then become it.
+#
+#   bootstrap.sh --find-python       sets the step output `found` to true or false
+#   bootstrap.sh COMMAND [ARG...]    runs `collective-ci COMMAND ARG...`
+#
+# An action passes its inputs as variables, so that no input is ever read as shell:
+#
+#   COLLECTIVE_CI_OPTION_MAX_AGE=3d     --max-age=3d, or nothing when empty
+#   COLLECTIVE_CI_SWITCH_DRY_RUN=true   --dry-run, or nothing when false or empty
+#   COLLECTIVE_CI_NAMES='a, b'          the arguments a and b
+#   COLLECTIVE_CI_COMMAND='make test'   -- 'make test'
+set -euo pipefail
+
+scripts=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")" > /dev/null && pwd -P)
+lock=${scripts%/*}/requirements/tool.txt
+wheelhouse=${COLLECTIVE_CI_WHEELHOUSE:-}
+digest=$(sha256sum < "$lock")
+tool=${RUNNER_TEMP:-${scripts%/*}/.tools}/collective-ci-${digest:0:12}
+
+fail() {
+  echo "error: $2" >&2
+  exit "$1"
+}
+
+# Prints the first interpreter that can build the tool's environment.
+find_python() {
+  local candidate candidates=(python3 python python3.{14..10} /usr/bin/python3)
+  [[ -z ${COLLECTIVE_CI_PYTHON:-} ]] || candidates=("$COLLECTIVE_CI_PYTHON")
+  for candidate in "${candidates[@]}"; do
+    "$candidate" -I - "$wheelhouse" 2> /dev/null << 'PYTHON' && return
+import importlib.util, sys
+can_fetch = sys.argv[1] or importlib.util.find_spec("pip") or importlib.util.find_spec("ensurepip")
+if sys.version_info < (3, 10) or not can_fetch:
+    sys.exit(1)
+print(sys.executable)
+PYTHON
+  done
+  return 1
+}
+
+download_wheels() {
+  local python=$1 folder=$2
+  if ! "$python" -I -m pip --version > /dev/null 2>&1; then
+    "$python" -I -m venv "$folder/pip" || return
+    python=$folder/pip/bin/python
+  fi
+  "$python" -I -m pip download --quiet --disable-pip-version-check --no-input --dest "$folder" \
+    --require-hashes --no-deps --only-binary :all: --requirement "$lock" \
+    ${COLLECTIVE_CI_TOOL_INDEX:+--index-url "$COLLECTIVE_CI_TOOL_INDEX"}
+}
+
+# uv installs the rest, so its own wheel is checked against the lock here.
+unpack_uv() {
+  "$1" -I - "$2" "$3" "$lock" << 'PYTHON'
+import hashlib, pathlib, platform, sys, zipfile
+wheels, target, lock = map(pathlib.Path, sys.argv[1:])
+for wheel in sorted(wheels.glob(f"uv-*linux*{platform.machine()}*.whl")):
+    if f"sha256:{hashlib.sha256(wheel.read_bytes()).hexdigest()}" in lock.read_text():
+        with zipfile.ZipFile(wheel) as archive:
+            target.write_bytes(archive.read(next(n for n in archive.namelist() if n.endswith("scripts/uv"))))
+        target.chmod(0o755)
+        break
+else:
+    sys.exit(f"{wheels} has no wheel of uv with a hash from {lock}.")
+PYTHON
+}
+
+# A subshell, since the job's settings for pip and uv are meant for the environment under test.
+install_tool() (
+  for name in "${!UV_@}" "${!PIP_@}"; do
+    case $name in PIP_CERT | PIP_CLIENT_CERT | PIP_PROXY | PIP_DEFAULT_TIMEOUT) ;; *) unset "$name" ;; esac
+  done
+  scratch=$tool/scratch
+  uv=("$scratch/uv" --quiet --no-config --offline --cache-dir "$scratch/cache")
+  rm -rf "$tool" && mkdir -p "$scratch" &&
+    { [[ $wheelhouse ]] || download_wheels "$1" "$scratch"; } &&
+    unpack_uv "$1" "${wheelhouse:-$scratch}" "$scratch/uv" &&
+    "${uv[@]}" venv --no-project --python "$1" "$tool/venv" &&
+    "${uv[@]}" pip install --python "$tool/venv/bin/python" --no-index --find-links "${wheelhouse:-$scratch}" \
+      --require-hashes --no-deps --only-binary :all: --requirements - < "$lock" &&
+    rm -rf "$scratch" && : > "$tool/ready"
+)
+
+flag_of() {
+  flag=${1#COLLECTIVE_CI_*_}
+  flag=${flag,,}
+  flag=--${flag//_/-}
+}
+
+# Adds to `arguments`, and unsets what it read so that the tests do not inherit it.
+read_inputs() {
+  local name names flag
+  for name in "${!COLLECTIVE_CI_OPTION_@}"; do
+    flag_of "$name"
+    [[ -z ${!name} ]] || arguments+=("$flag=${!name}")
+  done
+  for name in "${!COLLECTIVE_CI_SWITCH_@}"; do
+    flag_of "$name"
+    case ${!name} in
+      true | True | TRUE) arguments+=("$flag") ;;
+      false | False | FALSE | '') ;;
+      *) fail 2 "The input ${flag#--} is neither true nor false. Write one of the two." ;;
+    esac
+  done
+  IFS=$', \t\r\n' read -r -d '' -a names <<< "${COLLECTIVE_CI_NAMES:-}" || true
+  for name in ${names[@]+"${names[@]}"}; do
+    [[ $name != -* ]] || fail 2 "A suite's name cannot start with '-'. Check the input."
+    [[ -z $name ]] || arguments+=("$name")
+  done
+  [[ -z ${COLLECTIVE_CI_COMMAND:-} ]] || arguments+=(-- "$COLLECTIVE_CI_COMMAND")
+  unset "${!COLLECTIVE_CI_OPTION_@}" "${!COLLECTIVE_CI_SWITCH_@}" COLLECTIVE_CI_NAMES COLLECTIVE_CI_COMMAND
+}
+
+[[ $# -gt 0 ]] || fail 2 "No command was given. Run: bootstrap.sh --help"
+
+if [[ $1 == --find-python ]]; then
+  found=true
+  [[ -e $tool/ready || ${COLLECTIVE_CI_PYTHON:-} ]] || find_python > /dev/null || found=false
+  echo "found=$found" >> "${GITHUB_OUTPUT:-/dev/stdout}"
+  exit
+fi
+
+arguments=("$@")
+read_inputs
+
+# setup-python's builds find their libpython only at the path that they were built for.
+libraries=
+if [[ -e $tool/libraries ]]; then
+  libraries=$(< "$tool/libraries")
+elif [[ ${COLLECTIVE_CI_SETUP_PYTHON:-} ]]; then
+  COLLECTIVE_CI_PYTHON=$COLLECTIVE_CI_SETUP_PYTHON
+  "$COLLECTIVE_CI_PYTHON" -I -c '' 2> /dev/null || libraries=${COLLECTIVE_CI_PYTHON%/bin/*}/lib
+fi
+[[ -z $libraries ]] || export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$libraries
+unset COLLECTIVE_CI_SETUP_PYTHON
+
+if [[ ! -e $tool/ready ]]; then
+  python=$(find_python) || fail 75 "collective-ci needs Python 3.10 or newer, with pip or venv, and found none.
+Install one on the runner or in the container, or point COLLECTIVE_CI_PYTHON at one."
+  install_tool "$python" >&2 || fail 75 "The dependencies of collective-ci could not be installed, for the reason above.
+Name a mirror in COLLECTIVE_CI_TOOL_INDEX, or a folder with the locked wheels in COLLECTIVE_CI_WHEELHOUSE."
+  [[ -z $libraries ]] || echo "$libraries" > "$tool/libraries"
+fi
+
+# Written each time, because two releases with one lock share the environment.
+for packages in "$tool"/venv/lib/*/site-packages; do
+  echo "$scripts" > "$packages/collective_ci_source.pth"
+done
+
+# Only the entry process receives the runner's signals, hence `exec`.
+exec "$tool/venv/bin/python" -I -m collective_ci "${arguments[@]}"
