@@ -8,6 +8,8 @@ from collective_ci.model.stored import Document, Record
 
 INSTALL_FILE = "install.json"
 LOCK_FILE = "pylock.toml"
+#: Inside the environment, which is never uploaded.
+SECRET_EXPORTS_FILE = "collective-ci-exports.json"
 
 
 class Package(Record):
@@ -30,6 +32,13 @@ class Package(Record):
         return self.kind in ("nightly", "pinned", "git")
 
 
+class SourceCheckout(Record):
+    package: str
+    path: str
+    commit: str
+    repository: str
+
+
 class InstallFailure(Record):
     cause: Literal["install", "stale_nightly"]
     message: str
@@ -44,6 +53,7 @@ class InstallRecord(Document):
     python: str | None = None
     """The interpreter of the environment."""
     python_version: str | None = None
+    venv: str | None = None
     date: dt.date | None = None
     """The day that `--date` asked for."""
     from_lock: bool = False
@@ -52,7 +62,21 @@ class InstallRecord(Document):
     packages: tuple[Package, ...] = ()
     env: dict[str, str] = {}
     """What the hooks exported, with secrets left out."""
+    secret_env: tuple[str, ...] = ()
+    """The names of the exports that are secret."""
+    sources: tuple[SourceCheckout, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+class SecretExports(Document):
+    env: dict[str, str] = {}
+
+
+def exported_variables(record: InstallRecord) -> dict[str, str]:
+    """Everything that the hooks exported, secrets included."""
+    if not (record.secret_env and record.venv):
+        return dict(record.env)
+    return record.env | SecretExports.read(Path(record.venv) / SECRET_EXPORTS_FILE).env
 
 
 def nearest_install(out: Path, suite: str) -> Path | None:
