@@ -17,6 +17,7 @@ COMMANDS = {
     "notify": "send verdicts by mail, to chat or to a webhook",
     "bisect": "find the nightly or the commit that broke a suite",
     "plan": "list the night's suites and shards",
+    "history": "bring the history folder from its branch, or store it there",
     "init": "write a config and the workflows that call collective-ci",
     "check": "validate a config",
 }
