@@ -27,7 +27,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -47,14 +47,27 @@ def _check_command(command: str) -> str:
     return command
 
 
+def _check_regex(pattern: str) -> str:
+    try:
+        matches_anything = re.search(pattern, "")
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(
+            f"this is not a regular expression: {error}. Put a backslash before each literal ( [ * + or ?"
+        ) from error
+    if matches_anything:
+        raise ValueError(f"{pattern!r} matches even an empty text. Give words that the message holds")
+    return pattern
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration), WithJsonSchema({"type": ["string", "number"]})]
 Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, BeforeValidator(_as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Command = Annotated[str, BeforeValidator(_as_text), AfterValidator(_check_command)]
+Regex = Annotated[str, AfterValidator(_check_regex)]
 #: One string stands for a list of one.
 Strings = Annotated[
     tuple[str, ...],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     WithJsonSchema({"type": ["string", "array"], "items": {"type": "string"}}),
 ]
 Variables = dict[Annotated[str, AfterValidator(_check_variable)], Text | None]

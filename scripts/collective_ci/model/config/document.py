@@ -142,7 +142,10 @@ class _Reader:
 
 
 def read_yaml(path: Path) -> YamlDocument:
-    text = read_text(path, SIZE_LIMIT)
+    return parse_yaml(path, read_text(path, SIZE_LIMIT))
+
+
+def parse_yaml(path: Path, text: str) -> YamlDocument:
     try:
         node = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

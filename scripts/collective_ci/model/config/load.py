@@ -93,7 +93,9 @@ def _is_command(location: Location) -> bool:
     return parent != "env" and (key in ("run", "before", "after") or (parent == "setup" and key != "timeout"))
 
 
-def _expand(value: Any, location: Location, environment: Mapping[str, str], unset: dict[Location, str]) -> Any:
+def _expand(
+    value: Any, location: Location, environment: Mapping[str, str], unset: dict[Location, str]
+) -> Any:
     if isinstance(value, dict):
         return {key: _expand(item, (*location, key), environment, unset) for key, item in value.items()}
     if isinstance(value, list):

@@ -1,0 +1,131 @@
+"""Fingerprints: equal for the same fault on another night, different for another fault.
+
+Open issues are found by their fingerprints. Any change to what this module returns needs a new VERSION.
+"""
+
+import hashlib
+import re
+
+from collective_ci.diagnose.log_lines import strip_colour, strip_prefixes
+from collective_ci.model.verdict import Cause
+
+VERSION = 1
+
+#: Faults of the machine or the install, which make one issue however many tests they fail.
+_SHARED_CAUSES: frozenset[Cause] = frozenset(
+    {"import_error", "device_fault", "disk_full", "port_in_use", "install", "stale_nightly"}
+    | {"setup", "launcher", "preflight", "world_size", "too_few_tests", "budget"}
+)
+_LINE_LIMIT = 1000
+
+# Linux's numbers, spelled out so that the host that reads a log makes no difference.
+_SIGNALS = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM".split()  # noqa: SIM905
+_SIGNAL_WORDS = {
+    "segmentation fault": "SEGV",
+    "segmentation violation": "SEGV",
+    "segfault": "SEGV",
+    "illegal instruction": "ILL",
+    "bus error": "BUS",
+    "floating point exception": "FPE",
+    "floating-point exception": "FPE",
+    "aborted": "ABRT",
+    "killed": "KILL",
+}
+_SIGNAL_NAME = re.compile(r"\bSIG([A-Z]{3,6}[12]?)\b")
+_SIGNAL_NUMBER = re.compile(r"(?i)\bsignal(?: number)?[ :=(]{1,3}(\d{1,2})\b")
+_EXIT_CODE = re.compile(
+    r"(?i)\b(?:exit|return|error)[ _]?(?:code|status)(?: but got| of)?[ :=(]{0,6}(-?\d{1,3})\b"
+    r"|\bexited with (?:code|status) (-?\d{1,3})\b"
+)
+_ERROR_NUMBER = re.compile(
+    r"(?i)\b(?:errno|(?:cuda|hip) (?:failure|error)|xid(?: \(\S+\))?)[ :=]{1,3}(-?\d{1,4})\b"
+)
+
+_NUMBER = r"(?:0x[0-9a-fA-F]+|\d+(?:[.,]\d+)*(?:e[-+]?\d+)?\.?)"
+_HOST_WORD = r"(?i:host(?:name)?|node|server|peer|machine)"
+_REPLACEMENTS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\b[a-z][a-z0-9+]{1,15}://\S+", "URL"),
+        (r"\d{4}-\d\d-\d\d(?:[T _]\d\d:\d\d:\d\d[.,\d]*Z?)?", "0"),
+        (r"(?i)\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "0"),
+        (
+            r"(?<![\w.])(?:/tmp|/var/tmp|/dev/shm|/var/folders)/(?![^\s'\":]*\.(?:py|so)\b)[^\s'\":,)\]]*",
+            "PATH",
+        ),
+        (r"(?<![\w./+@~-])(?:[\w.+@~-]*/)+(?=[\w.+-]*\.[A-Za-z])", ""),
+        (r"(?<![\w./+@~>-])(?:/[\w.+@~-]+)+/?", "PATH"),
+        (r"\b(?:tmp|torch_|nccl-|psm_|pymp-)(?=[a-z_]*[\dA-Z])\w{6,}|\btmp\w{8}\b", "PATH"),
+        (r"(?i)\[[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?\]|\[[\d.]{7,15}\]|\b\d{1,3}(?:\.\d{1,3}){3}\b", "HOST"),
+        (r"\[[\w.-]+\](?=:\d)|(?<![\w.-])[\w.-]+(?=<\d+>)", "HOST"),
+        (r"\([\w.-]+, (?=\d{4,5}\))", "(HOST, "),
+        (r"(?<![\w.-])(?![\w.-]*\.(?:py|cc|cpp|cu|c|h|hpp):)[\w.-]+(?=:\d{4,7}\b)", "HOST"),
+        (rf"\b(on {_HOST_WORD}|{_HOST_WORD} ?[:=]) ?[\w.-]+", r"\1 HOST"),
+        (rf"\b({_HOST_WORD}|on|error:) (?=[\w.-]*\d)[A-Za-z][\w.-]*", r"\1 HOST"),
+        (r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b", "0"),
+        (r"(?i)\b(rank|gpu|cuda|worker|gw|process|thread|device|node)s?[ _-]?(?=\d)", r"\1 "),
+        (r"\d[\w.]*\+[\w.]+|\b\d+(?:\.\d+)+\.?(?:dev|a|b|rc|post)\d+", "0"),
+        (rf"(?<![\w.])[-+]?(?:{_NUMBER}|nan\b|inf\b)(?: ?(?:[KMGT]i?B|[kKMG]|bytes?|[mun]?s)\b)?", "0"),
+        (r"\s+", " "),
+        (r"0(?:(?:[-, x\[\]()]|\.\.\.| and )+0)+", "0"),
+        (r"[\[(]+ ?0,? ?[\])]+", "(0)"),
+    )
+]
+_QUOTED = re.compile(r"(?<!\w)b?(?:'[^']*'|\"[^\"]*\")")
+_GOOGLETEST_ID = re.compile(r"(?:\w+/)?(\w+)(?:/\w+)?\.(\w+)(?:/\w+)?")
+
+
+def _signal_of_status(code: int) -> str | None:
+    number = -code if code < 0 else code - 128
+    return _SIGNALS[number - 1] if 0 < number <= len(_SIGNALS) else None
+
+
+def _exit_codes(text: str) -> list[int]:
+    return [int(first or second) for first, second in _EXIT_CODE.findall(text)]
+
+
+def _signal(text: str) -> str | None:
+    """The signal that a message names, in any of the launchers' spellings."""
+    if name := _SIGNAL_NAME.search(text):
+        return name[1]
+    if number := _SIGNAL_NUMBER.search(text):
+        return _signal_of_status(-int(number[1])) or number[1]
+    by_status = (_signal_of_status(code) for code in _exit_codes(text))
+    by_word = (name for word, name in _SIGNAL_WORDS.items() if word in text.lower())
+    return next(filter(None, (*by_status, *by_word)), None)
+
+
+def _headline(message: str) -> str:
+    """The first line, and the next ones when it only announces them."""
+    lines = [line for line in strip_colour(message[: 8 * _LINE_LIMIT]).splitlines() if line.strip()]
+    first, *rest = [strip_prefixes(line[:_LINE_LIMIT]).text.strip() for line in lines[:3]] or [""]
+    return " ".join([first, *rest]) if first.endswith((":", "Failure")) else first
+
+
+def _identity(cause: Cause, message: str) -> str:
+    text = _headline(message)
+    if cause == "crash" and (signal := _signal(text)):
+        return f"SIG{signal}"
+    numbers = [*_ERROR_NUMBER.findall(text), *_SIGNAL_NUMBER.findall(text), *map(str, _exit_codes(text))]
+    if cause == "assertion":
+        text = _QUOTED.sub("0", text.removeprefix("AssertionError: "))
+    for pattern, replacement in _REPLACEMENTS:
+        text = pattern.sub(replacement, text)
+    return " ".join([text.strip(" ."), *numbers])
+
+
+def _without_parameters(test: str) -> str:
+    if googletest := _GOOGLETEST_ID.fullmatch(test):
+        return f"{googletest[1]}.{googletest[2]}"
+    file, separator, name = test.partition("::")
+    return f"{file}::{name.partition('[')[0]}" if separator else test.partition("[")[0] or test
+
+
+def fingerprint(cause: Cause, message: str, test: str | None = None, *, stuck: bool = False) -> str:
+    if test and (stuck or cause in ("hang", "collective_timeout")):
+        parts = ["stuck", _without_parameters(test)]
+    else:
+        subject = _without_parameters(test) if test and cause not in _SHARED_CAUSES else ""
+        parts = [cause, subject, _identity(cause, message)]
+    digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
+    return f"{VERSION}:{digest[:16]}"

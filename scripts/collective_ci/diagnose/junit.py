@@ -1,0 +1,201 @@
+"""Read JUnit XML in the dialects that test runners write. A doubtful file never reads as green."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from junitparser import Error, Failure, Skipped, TestCase
+
+from collective_ci.errors import UsageError
+from collective_ci.model.files import sniff_encoding
+
+SIZE_LIMIT = 64 * 1024 * 1024
+_DEPTH_LIMIT = 100
+_DETAILS_LIMIT = 64 * 1024
+
+CaseOutcome = Literal["skipped", "passed", "flaky", "failed"]
+_WORST_LAST: tuple[CaseOutcome, ...] = ("skipped", "passed", "flaky", "failed")
+
+_COLOUR = re.compile(r"(?:\x1b|&#0*27;|&#x0*1[bB];|#x1B)\[[0-9;]*[A-Za-z]")
+# XML 1.0 forbids these characters, raw or escaped, and test output is full of them.
+_FORBIDDEN = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45])|x0*(?i:[0-8bcef]|1[0-9a-f]|fff[ef]|d[89a-f][0-9a-f]{2}));"
+)
+_DECLARATION = re.compile(r"\s*<\?xml[^>]*>")
+_DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)")
+_FIRST_ELEMENT = re.compile(r"<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|<!DOCTYPE[^>\[\"']*>|(<!|<\w)", re.DOTALL)
+_EXTERNAL_DOCTYPE = re.compile(r"<!DOCTYPE\s+\w+\s+(?:SYSTEM|PUBLIC)(?:\s*(?:\"[^\"]*\"|'[^']*')){1,2}\s*>")
+
+_FAILED_STATES = {"fail", "failed", "failure", "error", "errored", "timeout", "crashed"}
+_SKIPPED_STATES = {"notrun", "skip", "skipped", "disabled", "suppressed", "ignored", "pending"}
+_RETRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
+#: ctest counts these as failures, and writes them as skips.
+_CTEST_COULD_NOT_RUN = re.compile(
+    r"Unable to find executable|Required Files Missing|Fixture dependency failed|Missing Configuration"
+    r"|Failed to (?:start|change working directory)|Insufficient resources"
+)
+
+
+@dataclass(frozen=True)
+class JUnitCase:
+    id: str
+    outcome: CaseOutcome
+    seconds: float = 0
+    message: str = ""
+    details: str = ""
+    """The failure's text, then the test's output."""
+    file: str | None = None
+    line: int | None = None
+
+
+def _decode(data: bytes) -> str:
+    encoding = sniff_encoding(data)
+    declared = _DECLARED_ENCODING.match(data[:200])
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        if declared and not declared[1].lower().startswith(b"utf"):
+            try:
+                return data.decode(declared[1].decode(), "replace")
+            except (LookupError, UnicodeError):
+                pass
+        return data.decode(encoding, "replace")
+
+
+def _read(path: Path) -> str:
+    try:
+        # Opening a named pipe would wait for ever.
+        if path.exists() and not path.is_file():
+            raise UsageError(f"{path} is not a file. Name the JUnit file itself.")
+        if path.stat().st_size > SIZE_LIMIT:
+            limit = f"{SIZE_LIMIT // 2**20} MiB"
+            raise UsageError(f"{path} is over the limit of {limit}. Keep the tests' output out of it.")
+        return _decode(path.read_bytes())
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Check that the command writes it."
+        ) from error
+
+
+def _parse(path: Path) -> Element:
+    text = _FORBIDDEN.sub("\ufffd", _COLOUR.sub("", _read(path)))
+    if not text.strip():
+        raise UsageError(f"{path} is empty. Check whether the command died before it wrote its results.")
+    if declaration := _DECLARATION.match(text):
+        text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
+    start = next((token for token in _FIRST_ELEMENT.finditer(text) if token[1]), None)
+    if start and start[1] == "<!":
+        external = _EXTERNAL_DOCTYPE.match(text, start.start())
+        if not external:
+            raise UsageError(f"{path} declares XML entities, which are refused. Remove its DOCTYPE.")
+        text = text[external.end() :].lstrip()
+        if text.startswith("<!D") or not re.match(r"<\w", text):
+            raise UsageError(f"{path} has more than a plain DOCTYPE before its results. Remove it.")
+    try:
+        root = ElementTree.fromstring(text)
+    except ElementTree.ParseError as error:
+        raise UsageError(
+            f"{path} is cut off or is not XML ({error}). "
+            "Check whether the command died while writing it, or whether several ranks share the path."
+        ) from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    if root.tag not in ("testsuites", "testsuite"):
+        raise UsageError(f"{path} is not JUnit XML: it starts with <{root.tag:.40}>. Name the JUnit file.")
+    return root
+
+
+def _number(text: str | None) -> float:
+    """`1,234.5` and `0,25` both occur."""
+    text = (text or "").strip().removesuffix("s")
+    try:
+        number = float(text.replace(",", "" if "." in text else "."))
+    except ValueError:
+        return 0
+    return number if math.isfinite(number) and number > 0 else 0
+
+
+def _shorten(text: str) -> str:
+    half = _DETAILS_LIMIT // 2
+    return text if len(text) <= _DETAILS_LIMIT else f"{text[:half]}\n[...]\n{text[-half:]}"
+
+
+def _outcome(element: Element) -> tuple[CaseOutcome, list[Element]]:
+    """The outcome, and the elements that say why."""
+    results = TestCase.fromelem(element).result if len(element) else []
+    states = {element.get(name, "").lower() for name in ("status", "result")}
+    failures = [result._elem for result in results if isinstance(result, Failure | Error)]
+    skips = [result._elem for result in results if isinstance(result, Skipped)]
+    if failures or states & _FAILED_STATES:
+        return "failed", failures
+    if "notrun" in states and any(_CTEST_COULD_NOT_RUN.match(skip.get("message", "")) for skip in skips):
+        return "failed", skips
+    if skips or states & _SKIPPED_STATES:
+        return "skipped", skips
+    retries = [child for child in element if child.tag in _RETRIES]
+    return ("flaky" if retries else "passed"), retries
+
+
+def _describe(owner: Element, reasons: list[Element], *, with_output: bool) -> tuple[str, str]:
+    texts = ["".join(reason.itertext()).strip("\n") or reason.get("message", "") for reason in reasons]
+    messages = [reason.get("message", "").strip() for reason in reasons]
+    message = next(filter(None, (*messages, *(text.strip().partition("\n")[0] for text in texts))), "")
+    if with_output:
+        texts += [child.text or "" for child in owner if child.tag in ("system-out", "system-err")]
+    return _shorten(message), _shorten("\n".join(text for text in texts if text.strip()))
+
+
+def _case(element: Element, suite: str) -> JUnitCase:
+    name, group = element.get("name", "").strip(), element.get("classname", "").strip() or suite
+    outcome, reasons = _outcome(element)
+    message, details = _describe(element, reasons, with_output=outcome in ("failed", "flaky"))
+    return JUnitCase(
+        id=".".join(dict.fromkeys(filter(None, (group, name)))) or "unnamed test",
+        outcome=outcome,
+        seconds=_number(element.get("time")),
+        message=message,
+        details=details,
+        file=element.get("file") or None,
+        line=int(_number(element.get("line"))) or None,
+    )
+
+
+def _cases(path: Path, suite: Element, depth: int = 0) -> Iterator[JUnitCase]:
+    if depth > _DEPTH_LIMIT:
+        raise UsageError(f"{path} nests over {_DEPTH_LIMIT} levels deep. Check that it is the right file.")
+    name = suite.get("name", "").strip()
+    shown = False
+    for child in suite:
+        for case in [_case(child, name)] if child.tag == "testcase" else _cases(path, child, depth + 1):
+            shown = shown or case.outcome in ("failed", "flaky")
+            yield case
+    if suite.tag not in ("testsuites", "testsuite"):
+        return
+    errors = [child for child in suite if child.tag in ("error", "failure")]
+    claimed = _number(suite.get("failures")) + _number(suite.get("errors"))
+    if errors or (claimed and not shown):
+        message, details = _describe(suite, errors, with_output=True)
+        message = message or "The suite reports a failure that none of its tests shows."
+        yield JUnitCase(f"{name or path.name} (suite)", "failed", message=message, details=details)
+
+
+def _merge(earlier: JUnitCase, later: JUnitCase) -> JUnitCase:
+    worst = max(earlier, later, key=lambda case: _WORST_LAST.index(case.outcome))
+    details = worst.details
+    if earlier.outcome == later.outcome and later.details not in details:
+        details = _shorten(f"{details}\n{later.details}")
+    return replace(worst, seconds=earlier.seconds + later.seconds, details=details)
+
+
+def read_junit(path: Path) -> list[JUnitCase]:
+    """One case a test. A test that is listed several times gets its worst result."""
+    cases: dict[str, JUnitCase] = {}
+    for case in _cases(path, _parse(path)):
+        cases[case.id] = _merge(cases[case.id], case) if case.id in cases else case
+    return list(cases.values())

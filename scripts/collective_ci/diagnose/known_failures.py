@@ -1,0 +1,157 @@
+"""Known failures: which findings they excuse, and which entries have outlived their use."""
+
+import datetime as dt
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter
+
+from collective_ci.errors import UsageError
+from collective_ci.model.config.base import Duration, Regex, Section, Text
+from collective_ci.model.config.document import SIZE_LIMIT, parse_yaml
+from collective_ci.model.files import read_text
+from collective_ci.model.patterns import PatternIndex
+from collective_ci.model.verdict import Cause, Finding, Outcome, TestResult
+
+_NEVER_EXCUSED: frozenset[Cause] = frozenset({"budget", "too_few_tests", "world_size"})
+_RCCL_FORM = '{"tests": {"NAME": "CATEGORY"}, "categories": {"CATEGORY": "REASON"}}'
+
+
+def _check_test(pattern: str) -> str:
+    if not pattern.strip():
+        raise ValueError("this is empty. Give a test's id or a pattern")
+    return pattern.strip()
+
+
+def _check_cause(cause: Cause) -> Cause:
+    if cause in _NEVER_EXCUSED:
+        raise ValueError(f"`{cause}` is a fault of the run and cannot be excused. Remove the entry")
+    return cause
+
+
+def _parse_date(value: Any) -> dt.date:
+    if isinstance(value, dt.date):
+        return value
+    try:
+        return dt.datetime.strptime(str(value).strip(), "%Y-%m-%d").date()
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date. Write it like 2027-01-31") from None
+
+
+class KnownFailure(Section):
+    test: Annotated[str, AfterValidator(_check_test)]
+    """A test's id, or a pattern with `*` and `?`."""
+    cause: Annotated[Cause, AfterValidator(_check_cause)] | None = None
+    """Only this cause is excused. `hang` covers every way of being stuck."""
+    message: Regex | None = None
+    """Only a failure whose message or evidence holds this regular expression is excused."""
+    reason: Text | None = None
+    """Why it fails."""
+    issue: Text | None = None
+    """Where it is tracked."""
+    expires: Annotated[dt.date, BeforeValidator(_parse_date)] | None = None
+    """The last day on which the entry excuses."""
+    timeout: Duration | None = None
+    """What the test may cost."""
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        return (self.test,)
+
+    @property
+    def name_only(self) -> bool:
+        return self.cause is None and self.message is None
+
+    @property
+    def excuse(self) -> str:
+        reason = (self.reason or "").strip() or "A known failure."
+        return f"{reason} ({self.issue})" if self.issue else reason
+
+    def expired(self, today: dt.date) -> bool:
+        return self.expires is not None and today > self.expires
+
+    def describes(self, finding: Finding) -> bool:
+        """Whether the fault is the one that this entry names, whichever the test."""
+        if self.cause not in (None, finding.cause) and not (self.cause == "hang" and finding.stuck):
+            return False
+        texts = (finding.message, finding.evidence)
+        return self.message is None or any(re.search(self.message, text, re.MULTILINE) for text in texts)
+
+
+def _from_rccl(path: Path, data: dict[str, Any]) -> tuple[KnownFailure, ...]:
+    tests, reasons = data.get("tests"), data.get("categories", {})
+    if not isinstance(tests, dict) or not isinstance(reasons, dict):
+        raise UsageError(f"{path} is not a known-failures file. Write a list of entries, or {_RCCL_FORM}.")
+    for name, category in tests.items():
+        if not name.strip() or not isinstance(category, str):
+            raise UsageError(f"{path}: tests.{name}: expected a test and its category. Write {_RCCL_FORM}.")
+    return tuple(
+        KnownFailure(test=name, reason=str(reasons.get(category) or category))
+        for name, category in tests.items()
+        if not name.startswith("_comment")
+    )
+
+
+def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
+    text = read_text(path, SIZE_LIMIT)
+    if text.lstrip().startswith("{"):
+        try:
+            return _from_rccl(path, json.loads(text))
+        except json.JSONDecodeError as error:
+            problem = f"this is not valid JSON: {error.msg}. Check its commas and quotes"
+            raise UsageError(f"{path}, line {error.lineno}: {problem}.") from error
+        except (RecursionError, ValueError) as error:
+            raise UsageError(f"{path} is not a known-failures file. Write {_RCCL_FORM}.") from error
+    document = parse_yaml(path, text)
+    return document.validate(TypeAdapter(tuple[KnownFailure, ...]), document.data or ())
+
+
+def apply_excuses(
+    findings: Sequence[Finding], entries: Sequence[KnownFailure], today: dt.date
+) -> list[Finding]:
+    """The findings, each excused by the first entry that is in date and describes it."""
+    places: dict[str, list[int]] = defaultdict(list)
+    for place, entry in enumerate(entries):
+        if not entry.expired(today):
+            places[entry.test].append(place)
+    index = PatternIndex(places)
+
+    def judge(finding: Finding) -> Finding:
+        if finding.test is None or finding.cause in _NEVER_EXCUSED:
+            return finding
+        for place in sorted(place for pattern in index.matching(finding.test) for place in places[pattern]):
+            if entries[place].describes(finding):
+                return finding.model_copy(update={"excused": True, "excuse": entries[place].excuse})
+        return finding
+
+    return [judge(finding) for finding in findings]
+
+
+def review_entries(
+    entries: Sequence[KnownFailure], tests: Sequence[TestResult], today: dt.date, *, whole_suite: bool
+) -> list[str]:
+    """Warnings about entries that have expired, now pass, or match no test of the whole suite."""
+    index = PatternIndex(entry.test for entry in entries)
+    outcomes: dict[str, set[Outcome]] = defaultdict(set)
+    for test in tests:
+        for pattern in index.matching(test.id):
+            outcomes[pattern].add(test.outcome)
+    warnings = []
+    for entry in entries:
+        seen = outcomes[entry.test]
+        if entry.expired(today):
+            problem = f"expired on {entry.expires} and excuses nothing. Remove it, or move `expires`"
+        elif seen - {"skipped"} == {"passed"} and whole_suite:
+            problem = "now passes. Remove it"
+        elif seen - {"skipped"} == {"passed"}:
+            problem = "now passes in this part of the suite. Remove it if it passes in the rest"
+        elif whole_suite and not seen:
+            problem = "matches no test. Correct it or remove it"
+        else:
+            continue
+        warnings.append(f"The known failure `{entry.test}` {problem}.")
+    return list(dict.fromkeys(warnings))

@@ -1,0 +1,158 @@
+"""What the lines around a line say about it: that it is only quoted, or whose it is."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from collective_ci.diagnose.log_lines import Line, strip_prefixes
+
+#: How many lines are looked at on either side.
+REACH = 300
+LINE_LIMIT = 2000
+
+TRACEBACK = "Traceback (most recent call last)"
+_FRAME = re.compile(r"\s*File \".*\", line \d+")
+_PYTEST_PLACE = re.compile(r"\S+:\d+:(?: in \S+| [\w.]+)?$|(?:_ ){5}")
+_ASSERTION = re.compile(r"\s*(?:AssertionError\b|assert |Failed: )")
+_GOOGLETEST_FAILURE = re.compile(r"\S+:\d+: Failure$")
+_CHAIN = re.compile(r"\s*(?:During handling of the above exception|The above exception was the direct cause)")
+_IGNORED = re.compile(r"\s*(?:Exception ignored (?:in|on|while)|--- Logging error ---)|.*Warning: ")
+_OWNER_ABOVE = re.compile(
+    r"Process (\d{1,7}) (?:exited with error code \d+ and exception|terminated with the following error)"
+    r"|^\s*rank\s+: (\d{1,7}) \(local_rank|^Rank (\d{1,7}) exited with"
+)
+_OWNER_BELOW = re.compile(r"\s*exiting process (\d{1,7}) with exit code")
+_NEW_SECTION = re.compile(r"\s*(?:[-=_*]{5}|\[ +[A-Z]+ +\]|Traceback |File \"|Exception raised from|frame #)")
+
+
+class Window:
+    """Consecutive lines of a log, parsed as they are needed."""
+
+    def __init__(self, raw: Sequence[str]) -> None:
+        self.raw = raw
+        self._parsed: dict[int, Line] = {}
+
+    def __getitem__(self, index: int) -> Line:
+        if index not in self._parsed:
+            self._parsed[index] = strip_prefixes(self.raw[index][:LINE_LIMIT])
+        return self._parsed[index]
+
+    def _same_voice(self, index: int, others: range) -> Iterator[int]:
+        line = self[index]
+        return (other for other in others if (self[other].rank, self[other].label) == (line.rank, line.label))
+
+    def above(self, index: int) -> Iterator[Line]:
+        """Earlier lines of the same rank, nearest first."""
+        return map(self.__getitem__, self._same_voice(index, range(index - 1, max(index - REACH, -1), -1)))
+
+    def _indexes_below(self, index: int) -> Iterator[int]:
+        return self._same_voice(index, range(index + 1, min(index + REACH, len(self.raw))))
+
+    def below(self, index: int) -> Iterator[Line]:
+        return map(self.__getitem__, self._indexes_below(index))
+
+    def end_of_traceback(self, index: int) -> int | None:
+        """The line that names the exception of the traceback that starts here."""
+        depth = None
+        for other in self._indexes_below(index):
+            line = self[other]
+            if _FRAME.match(line.text):
+                depth = line.indent
+            elif depth and line.text and line.indent < depth:
+                return other
+        return None
+
+    def opens_pytest_error(self, index: int) -> bool:
+        return self[index].raised and not next(self.above(index), Line("")).raised
+
+    def is_source(self, index: int) -> bool:
+        """Whether Python or pytest is quoting code here."""
+        line = self[index]
+        if line.indent < 2 and not line.text.startswith(">"):
+            return False
+        for earlier in islice(self.above(index), 12):
+            if _FRAME.match(earlier.text):
+                if earlier.indent < line.indent:
+                    return True
+                break
+            if earlier.indent < 4:
+                break
+        if line.raised or (line.indent < 4 and not line.text.startswith(">")):
+            return False
+        for later in self.below(index):
+            if later.raised or _PYTEST_PLACE.match(later.text):
+                return True
+            if later.text and later.indent < 4 and not later.text.startswith(">"):
+                break
+        return False
+
+    def is_compared(self, index: int) -> bool:
+        """Whether the line shows the values of an assertion above it."""
+        line = self[index]
+        if line.raised:
+            block = []
+            for earlier in self.above(index):
+                if not earlier.raised:
+                    break
+                block.append(earlier)
+            return bool(block and _ASSERTION.match(block[-1].text))
+        if not line.text.startswith((" ", "- ", "+ ", "? ", "Expected", "Value of", "Actual")):
+            return False
+        for earlier in islice(self.above(index), 30):
+            if _GOOGLETEST_FAILURE.match(earlier.text) or _ASSERTION.match(earlier.text):
+                return not _FRAME.match(line.text) and earlier.indent < 4
+            if not earlier.text or _NEW_SECTION.match(earlier.text):
+                break
+        return False
+
+    def _before_traceback(self, index: int) -> Iterator[Line]:
+        """The lines above the traceback or the pytest entry that this line ends."""
+        lines = self.above(index)
+        for earlier in lines:
+            if TRACEBACK in earlier.text:
+                break
+            if _CHAIN.match(earlier.text):
+                yield earlier
+            if earlier.text and not earlier.indent and not self[index].raised:
+                return
+            if earlier.raised and not earlier.indent and self.opens_pytest_error(index):
+                return
+        yield from (line for line in lines if line.text.strip('" '))
+
+    def is_chained(self, index: int) -> bool:
+        """Whether this exception was raised while another was being handled."""
+        return bool(_CHAIN.match(next(self._before_traceback(index), Line("")).text))
+
+    def is_ignored_by_python(self, index: int) -> bool:
+        return bool(_IGNORED.match(next(self._before_traceback(index), Line("")).text))
+
+    def owner(self, index: int) -> int | None:
+        """The rank whose error a harness or torchrun is relaying here."""
+        line = self[index]
+        tracebacks = 0
+        for earlier in self.above(index):
+            if owner := _OWNER_ABOVE.search(earlier.text):
+                return int(next(filter(None, owner.groups())))
+            tracebacks += TRACEBACK in earlier.text
+            if tracebacks > 1 or (earlier.text and not earlier.indent and TRACEBACK not in earlier.text):
+                break
+            if earlier.raised != line.raised:
+                break
+        for later in islice(self.below(index), 20):
+            if owner := _OWNER_BELOW.match(later.text):
+                return int(owner[1])
+            if _NEW_SECTION.match(later.text):
+                break
+        return None
+
+    def details(self, index: int, count: int) -> list[str]:
+        """The lines that go on with this one's message."""
+        lines = []
+        for later in islice(self.below(index), count + 1):
+            if later.raised != self[index].raised or _NEW_SECTION.match(later.text):
+                break
+            if later.text:
+                lines.append(later.text)
+            elif lines:
+                break
+        return lines[:count]

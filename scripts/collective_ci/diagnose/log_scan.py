@@ -1,0 +1,179 @@
+"""Find the lines of a log that a rule gives a cause, in one pass and in bounded memory."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import compress
+
+from collective_ci.diagnose.log_context import LINE_LIMIT, REACH, TRACEBACK, Window
+from collective_ci.diagnose.log_lines import strip_colour
+from collective_ci.diagnose.rules import Level, Rule, Rules
+from collective_ci.model.verdict import Cause
+
+_MESSAGE_LIMIT = 500
+_OVERLAP = 300
+_LONGEST_LINE = 64 * 1024
+#: A line that differs only in its numbers says nothing new after this many times.
+_REPEAT_LIMIT = 256
+_SHAPE_LIMIT = 50_000
+_RANK_LIMIT = 4096
+
+_EXCEPTION_NAME = re.compile(r"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?:: |:?$)")
+_NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception): ")
+_RAISED = Rule.model_construct(cause="exception", pattern=(), level="failure")
+#: NCCL's watchdog counts ranks within a group, so only the default group names a rank.
+_SPEAKER = re.compile(r"\[(?:PG (?:ID )?0 (?:PG GUID 0(?:\(default_pg\))? )?)?Rank (\d{1,7})\]")
+_UNCAUGHT = re.compile(r"what\(\):|terminated with exception|terminate called|^F\d{4} |Terminating process")
+_ANNOUNCES = re.compile(r"(?::|: Failure|are not (?:close|equal)!|^AssertionError)$")
+_SLURM = re.compile(r"\bsrun: |\bslurmstepd")
+
+
+@dataclass(frozen=True)
+class Clue:
+    cause: Cause
+    level: Level
+    message: str
+    named: tuple[int, ...] = ()
+    """The ranks that the line blames."""
+    speaker: int | None = None
+    """The rank that printed it."""
+    label: int | None = None
+    """The same, if the log is srun's."""
+    by_user: bool = False
+    chained: bool = False
+    """Raised while the exception above it was being handled."""
+    aborts: bool = False
+    """The process ends itself with SIGABRT after this line."""
+
+
+def parse_ranks(text: str) -> tuple[int, ...]:
+    """`2`, `2, 3` or `0-3,7`."""
+    ranks: set[int] = set()
+    for first, last in re.findall(r"(\d{1,7})(?:-(\d{1,7}))?", text):
+        ranks.update(range(int(first), int(last or first) + 1)[:_RANK_LIMIT])
+    return tuple(sorted(ranks))
+
+
+def _batches(chunks: Iterable[str]) -> Iterator[str]:
+    """Whole lines without colour. An endless line is cut, with an overlap so that no message is."""
+    rest = ""
+    for chunk in chunks:
+        text = rest + chunk
+        if "\r" in text:
+            text = text[:-1].replace("\r\n", "\n").replace("\r", "\n") + text[-1]
+            text = text.removesuffix("\r\n") + "\n" if text.endswith("\r\n") else text
+        whole, newline, rest = text.rpartition("\n")
+        if newline:
+            yield strip_colour(whole)
+        if len(rest) > _LONGEST_LINE:
+            yield strip_colour(rest)
+            rest = rest[-_OVERLAP:]
+    yield strip_colour(rest)
+
+
+def _clip(line: str) -> str:
+    return line if len(line) <= _MESSAGE_LIMIT else f"{line[:_MESSAGE_LIMIT]}..."
+
+
+def _message(window: Window, index: int, match: re.Match[str]) -> str:
+    if marked := match.groupdict().get("message"):
+        return _clip(marked.strip())
+    text = match.string
+    error = _NAMED_ERROR.search(text, 0, match.end() + 2)
+    start = error.start() if error and match.start() - error.start() < _OVERLAP else None
+    if start is None:
+        start = 0 if match.start() < _OVERLAP else match.start()
+    lines = [text[min(start, match.start()) :]]
+    if _ANNOUNCES.search(text[-40:]):
+        lines += window.details(index, 5)
+    return "\n".join(map(_clip, lines))
+
+
+class Scanner:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._shapes: Counter[int] = Counter()
+        self.saw_slurm = False
+
+    def clues(self, chunks: Iterable[str]) -> Iterator[Clue]:
+        """Each line is judged with REACH lines on either side of it in view."""
+        lines: list[str] = []
+        start = 0
+        marked: list[int] = []
+        for batch in _batches(chunks):
+            fresh = batch.split("\n")
+            marked += self._candidates(batch, fresh, len(lines))
+            lines += fresh
+            end = len(lines) - REACH if len(batch) < _LONGEST_LINE * len(fresh) else len(lines)
+            if end > start:
+                yield from self._judge_all(Window(lines), [index for index in marked if index < end])
+                cut = max(end - REACH, 0)
+                marked = [index - cut for index in marked if index >= end]
+                lines = [line[:LINE_LIMIT] for line in lines[cut:end]] + lines[end:]
+                start = end - cut
+        yield from self._judge_all(Window(lines), marked)
+
+    def _candidates(self, batch: str, lines: list[str], offset: int) -> list[int]:
+        rules = self._rules
+        indexes = range(len(lines))
+        found = list(compress(indexes, map(rules.may_match, lines))) if rules.may_match(batch) else []
+        if rules.user:
+            found = sorted({*found, *rules.user_candidates(batch, lines)})
+        return [offset + index for index in found if self._is_news(lines[index])]
+
+    def _is_news(self, line: str) -> bool:
+        shape = hash(line.encode().translate(None, b"0123456789"))
+        if len(self._shapes) > _SHAPE_LIMIT:
+            self._shapes.clear()
+        count = self._shapes[shape] = self._shapes[shape] + 1
+        return count <= _REPEAT_LIMIT
+
+    def _judge_all(self, window: Window, indexes: list[int]) -> Iterator[Clue]:
+        raised = {window.end_of_traceback(index) for index in indexes if TRACEBACK in window.raw[index]}
+        for index in sorted({*indexes, *(index for index in raised if index is not None)}):
+            self.saw_slurm = self.saw_slurm or bool(_SLURM.search(window.raw[index], 0, LINE_LIMIT))
+            if clue := self._judge(window, index, index in raised or window.opens_pytest_error(index)):
+                yield clue
+
+    def _match(self, window: Window, index: int, raised: bool) -> tuple[Rule, re.Match[str]] | None:
+        rules, raw, text = self._rules, window.raw[index], window[index].text.strip()
+        if found := rules.match_user(text) or rules.match_built_in(text):
+            return found
+        if raised and (name := _EXCEPTION_NAME.match(text)):
+            return _RAISED, name
+        for start in range(LINE_LIMIT - _OVERLAP, len(raw), LINE_LIMIT - 2 * _OVERLAP):
+            piece = raw[start : start + LINE_LIMIT]
+            found = rules.match_user(piece) or (
+                rules.match_built_in(piece) if rules.may_match(piece) else None
+            )
+            if found and found[0].cause != "ignore":
+                return found
+        return None
+
+    def _judge(self, window: Window, index: int, raised: bool) -> Clue | None:
+        found = self._match(window, index, raised)
+        if not found:
+            return None
+        rule, match = found
+        if rule.cause == "ignore" or window.is_source(index):
+            return None
+        if "compared" not in match.groupdict() and window.is_compared(index):
+            return None
+        if window.is_ignored_by_python(index):
+            return None
+        line = window[index]
+        speaker = window.owner(index) if line.rank is None else line.rank
+        if speaker is None and (tag := _SPEAKER.search(line.text)):
+            speaker = int(tag[1])
+        return Clue(
+            cause=rule.cause,
+            level="echo" if line.summary else rule.level,
+            message=_message(window, index, match),
+            named=parse_ranks(match.groupdict().get("ranks") or ""),
+            speaker=speaker,
+            label=line.label,
+            by_user=rule in self._rules.user,
+            chained=window.is_chained(index),
+            aborts=bool(_UNCAUGHT.search(line.text)),
+        )

@@ -1,0 +1,245 @@
+# What a line of a log means. The first rule that matches a line decides it. Among the lines, the one at
+# the highest level gives the cause, and the earliest wins a tie. docs/causes.md describes the levels.
+#
+# Patterns see a line without its colour, prefixes and indentation. Groups:
+#   ranks     the ranks at fault, never those that merely noticed
+#   message   the part that identifies the fault, where the rest of the line varies
+#   compared  the line counts even among the values of an assertion
+# Keep to the syntax that Python and Rust share. Look-arounds may nest one group deep.
+
+# Errors that look like warnings or assertions.
+- cause: crash
+  level: failure
+  pattern:
+    - '(?P<compared>)Expected (?:zero exit code|exit code 0) but got -(?:4|7|8|11)\b'
+    - '(?P<compared>)Expect process \d+ exit code to match Process 0 exit code of -?\d+, but got -(?:4|7|8|11)\b'
+- cause: crash
+  level: killed
+  pattern:
+    - '(?P<compared>)Expected (?:zero exit code|exit code 0) but got -\d+'
+    - '(?P<compared>)Expect process \d+ exit code to match Process 0 exit code of -?\d+, but got -\d+'
+- cause: unknown
+  level: echo
+  pattern:
+    - '^AssertionError: Scalars are not equal!(?=.*exit code)'
+- cause: rendezvous
+  level: wait
+  pattern:
+    - 'Open MPI failed to TCP connect to a peer MPI process'
+- cause: hang
+  level: limit
+  pattern:
+    - '^(?:Failed: |\++ )Timeout (?:\(?>[\d.]+s|\++$)'
+    - 'Test hanged, exiting'
+
+# Warnings, advice, code and the names of tests.
+- cause: ignore
+  pattern:
+    - '^(?:\S+:\d+: )?[\w.]*Warning: '
+    - '^\[?[WI]\d{3,4} \d\d:\d\d|^\[[WI] \S+:\d+\]|^: [WI] \S+:\d+\]|^[WI] \S+\.(?:cc|cpp|h):\d+\]'
+    - '^.{0,80}?(?:\b(?:WARNING|INFO|DEBUG)\b[\]: |-]|\[(?i:warn|warning|info|debug)\])'
+    - '^(?i:warning)\b|^##\[(?:warning|group|debug)\]|\bUCX +WARN\b'
+    - '^(?:raise|except|return|with|def|class|elif|if|print|from|import) .*[(:"]|^(?:#|>|\$|\+) |^print\('
+    - '^(?:self|logger|logging|log|warnings|pytest)\.[a-z]\w*\(|^@\w|^[a-z_]\w* += '
+    - '^(?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|::\S.* (?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. (?:ok$|skipped)'
+    - '^\[ +(?:RUN|OK|SKIPPED) +\]|^_{3,} .* _{3,}$|^File ".*", line \d+|^frame #\d+'
+    - '^(?:Which is|Actual|Expected|Value of): |^(?:unittest\.case\.SkipTest|Skipped|XFailed)\b'
+    - '(?i:\b(?:will retry|retrying|trying again|falling back))'
+
+- cause: assertion
+  level: failure
+  pattern:
+    - '^(?:AssertionError\b|assert )'
+    - '^Failed: '
+    - '^(?:\S+:\d+: Failure|\S+\(\d+\): error: .*)$'
+
+- cause: disk_full
+  pattern:
+    - 'No space left on device|Disk quota exceeded|\bENOSPC\b'
+    - 'insufficient shared memory \(shm\)|out of shared memory'
+    - 'Error while creating shared memory segment|failed to extend /dev/shm/'
+    - 'PytorchStreamWriter failed writing file|not enough space for /\S+'
+
+- cause: port_in_use
+  pattern:
+    - '(?i:address already in use)|\bEADDRINUSE\b'
+    - 'The server socket has failed to (?:listen|bind)'
+    - 'Failed to add port to server|Failed to start RPC server'
+
+- cause: out_of_memory
+  pattern:
+    - '(?P<message>(?:CUDA|HIP|XPU|NPU|MPS backend) out of memory)'
+    - '\bOutOfMemoryError: |^(?:[\w.]+\.)?_?(?:Array)?MemoryError\b|std::bad_alloc'
+    - '(?i:\bout[ -]of[ -]memory\b)(?! (?:\w+ ){0,3}(?:if|may|might|can)\b)'
+    - '(?:cuda|hip)Error(?:MemoryAllocation|OutOfMemory)|CUDA_ERROR_OUT_OF_MEMORY|_STATUS_ALLOC_FAILED'
+    - 'HSA_STATUS_ERROR_OUT_OF_RESOURCES|_ERROR_OUT_OF_(?:DEVICE|HOST)_MEMORY'
+    - 'RESOURCE_EXHAUSTED: .*(?:[Aa]llocat|memory)|OOM when allocating'
+    - "DefaultCPUAllocator: (?:can't allocate|not enough) memory|Cannot allocate memory"
+    - 'Failed to (?:CUDA (?:host )?[cm]?alloc(?: async)?|[cm]alloc) \d+ bytes'
+    - '\boom[-_]kill|\bOOMKilled\b|Exceeded (?:job|step) memory limit|exceeded memory limit'
+    - '\btasks? (?P<ranks>[\d,-]+): Out Of Memory'
+    - 'due to the node running low on memory'
+
+- cause: device_fault
+  pattern:
+    - 'an illegal (?:memory access|instruction) was encountered|device-side assert triggered'
+    - 'unspecified launch failure|(?:CUDA|HIP) error: misaligned address|the launch timed out and was terminated'
+    - 'uncorrectable (?:ECC|NVLink) error|Invalid access of peer GPU memory'
+    - 'CUDA_ERROR_(?:ILLEGAL_[A-Z]+|LAUNCH_FAILED|ECC_UNCORRECTABLE|NO_DEVICE|UNKNOWN|SYSTEM_[A-Z_]+)'
+    - 'hipError(?:IllegalAddress|LaunchFailure|NoBinaryForGpu|NoDevice|InvalidDeviceFunction)'
+    - 'Memory access fault by GPU|HW Exception by GPU|\bGPU Hang\b|HSA_STATUS_ERROR_[A-Z_]+'
+    - 'NVRM: Xid|has fallen off the bus|GPU is lost|amdgpu.*(?:GPU reset|ring \S+ timeout|page fault)'
+    - 'no kernel image is available|invalid device function|device kernel image is invalid'
+    - 'No (?:CUDA|HIP) GPUs are available|no (?:CUDA|ROCm)-capable device is detected|Found no NVIDIA driver'
+    - 'CUDA driver version is insufficient|Driver/library version mismatch|system not yet initialized'
+    - 'busy or unavailable|CUDA unknown error|(?:CUDA|HIP) error: unknown error|_ERROR_DEVICE_LOST'
+    - 'block: \[[\d,]+\], thread: \[[\d,]+\] Assertion'
+
+- cause: import_error
+  pattern:
+    - '\b(?:ModuleNotFoundError|ImportError): '
+    - 'undefined symbol: |cannot open shared object file|error while loading shared libraries'
+    - "version .[A-Z]+_[\\d.]+' not found|: No module named "
+    - 'operator \w+::\w+ does not exist|numpy\.dtype size changed|cannot load MPI library'
+    - 'compiled with different CUDA (?:major )?versions|jaxlib (?:is )?version \S+,? (?:is newer|but this)'
+
+- cause: collective_mismatch
+  pattern:
+    - '(?P<message>Detected mismatch between collectives on ranks)'
+    - 'Collectives differ in the following|Mismatch(?:ed)? (?:in|between) collective|[Cc]ollective mismatch'
+    - 'op\.preamble\.length <= op\.nbytes|Received data size doesn.t match expected size'
+    - 'MPI_ERR_TRUNCATE|[Mm]essage truncated|message sizes do not match across processes'
+    - 'DDP expects same model across all ranks|appears not to match (?:sizes|strides) of the same param'
+    - 'Mismatched \w+ (?:tensor shapes|operations|data types)|Mismatched (?:data types|collective operations)'
+    - 'Detected a disagreement on list length|disagreement between rank'
+
+- cause: launcher
+  pattern:
+    - 'There are not enough slots available|All nodes which are allocated for this job are already filled'
+    - '(?:mpirun|mpiexec|prterun)\S* (?:has detected an attempt to run as root|was unable to (?:find|launch|start))'
+    - '(?:mpirun|mpiexec|prterun)\S*: (?:Error: )?(?:unknown|unrecognized) option|unrecognized argument \S+$'
+    - '\b(?:mpirun|mpiexec|torchrun|srun|orted|prted|hydra_pmi_proxy): (?:command )?not found'
+    - '(?:ORTE|PRTE) was unable to reliably start|An ORTE daemon has unexpectedly failed'
+    - 'A request was made to bind to|The value of the MCA parameter "plm_\w+" was set'
+    - 'execvp error on file|execve\(\): |unable to launch \S+ proxy|Host key verification failed'
+    - 'appears to have been direct launched using "srun"|OMPI was not built with SLURM'
+    - 'PMI2?_Init (?:failed|returned)|PMIx?_Init failed|PMI2_Init failed to intialize'
+    - '(?:srun|sbatch|salloc): (?:error|fatal): (?:Unable to|Invalid|Couldn.t find|cannot find|Batch job submission)'
+    - 'srun: (?:unrecognized|invalid) option|srun: error: Task launch for \S+ failed'
+    - '(?:torchrun|run\.py|launch\.py): error: '
+    - 'environment variable (?:RANK|WORLD_SIZE|MASTER_ADDR|MASTER_PORT) expected, but not set'
+
+- cause: collective_timeout
+  level: wait
+  pattern:
+    - 'Ranks? (?P<ranks>\d+(?:, \d+)*) failed to pass monitoredBarrier'
+    - '(?P<message>Watchdog caught collective operation timeout: Work\w+\((?:SeqNum=\d+, )?OpType=\w+)'
+    - 'Watchdog caught collective operation timeout|ran for \d+ milliseconds before timing out'
+    - 'Timed out waiting \d+ms for (?:send|recv) operation|\b(?:Read|Write) timeout \['
+    - 'Termination timeout for .* exceeded|Expected \d+ threads to join the rendezvous'
+    - 'Barrier timed out|Operation timed out!'
+    - 'One or more (?:tensors were submitted to be reduced|rank .* is stalled)'
+
+- cause: hang
+  level: limit
+  pattern:
+    - 'terminated or timed out after|Timing out after \d+ seconds and killing subprocesses'
+    - '^Timeout \(\d+:\d\d:\d\d[.\d]*\)!|\*\*\*Timeout|^\d+ - \S+ \(Timeout\)'
+    - 'DUE TO TIME LIMIT|has exceeded the maximum execution time|The action .* has timed out'
+    - 'time limit for job execution has been reached|APPLICATION TIMED OUT'
+    - "watchdog got stuck for \\d+ seconds|Heartbeat monitor timed out"
+    - '\bTimeoutExpired: |Process completed with exit code 124\b|^timeout: sending signal'
+
+- cause: rendezvous
+  level: wait
+  pattern:
+    - 'Timed out after \d+ seconds waiting for clients|Timed out initializing process group'
+    - 'The client socket has (?:timed out|failed to connect)|\bconnect\(\) timed out'
+    - '\bRendezvous(?:Timeout|Connection|State)Error\b|\bDistStoreError: '
+    - 'Socket Timeout|wait timeout after \d+ms|Wait timeout for key|Timeout waiting for key'
+    - 'connectFullMesh failed|Connect timeout|Unable to find (?:address for|interface for)'
+    - '(?:gloo|socket|[Cc]onnect|Dist\w+Error|RuntimeError).*(?:Connection refused|No route to host|Network is unreachable)'
+    - 'Bootstrap : no socket interface found|socket(?:Start|Poll)Connect.*(?:fail|exceeded|returned)'
+    - 'DEADLINE_EXCEEDED.*(?:RegisterTask|GetKeyValue|[Cc]onnect)|Gloo context initialization failed'
+    - 'network addresses of \(.*\) cannot be retrieved|unable to reach each other for MPI'
+
+- cause: peer_lost
+  level: victim
+  pattern:
+    - '(?i:connection (?:closed|reset) by (?:remote )?peer)|Socket closed|Socket unexpectedly closed'
+    - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|Application timeout caused pair closure'
+    - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|(?:gloo|Dist\w+Error|RuntimeError).*Broken pipe'
+    - 'Got completion (?:from peer|with error)|MPI_ERR_PROC_FAILED|(?:ORTE|PRTE) has lost communication'
+    - 'stopped sending heartbeats|heartbeat timeout|another task died|RendezvousClosedError'
+    - 'Horovod has been shut down|(?:dump signal|timeout) (?:from|due to a collective timeout from) (?:another )?rank'
+
+# A signal that a process brings on itself.
+- cause: crash
+  level: failure
+  pattern:
+    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal (?:4|7|8|11)\b'
+    - '\brank (?P<ranks>\d+) died from signal (?:4|7|8|11)\b'
+    - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?:SEGV|ILL|BUS|FPE)'
+    - '\btasks? (?P<ranks>[\d,-]+): (?:Segmentation fault|Illegal instruction|Bus error|Floating point exception)'
+    - '^exitcode *: -(?:4|7|8|11)\b|failed \(exitcode: -(?:4|7|8|11)\)'
+    - '\bSIG(?:SEGV|ILL|BUS|FPE)\b|(?i:\bsignal(?: number)?:? \(?(?:4|7|8|11)\b)'
+    - 'Segmentation (?:fault|violation)|Illegal instruction|\bBus error|Floating[ -]point exception|\bSegFault\b|\(SEGFAULT\)'
+    - '(?i:(?:exit|return) ?(?:code|status):? (?:= )?(?:-11|-4|-7|-8|139|132|135|136)\b)'
+    - 'double free or corruption|(?:free|malloc|munmap_chunk|realloc)\(\): |corrupted (?:size|double-linked)'
+    - 'stack smashing detected|ERROR: AddressSanitizer'
+
+- cause: assertion
+  level: failure
+  pattern:
+    - "Assertion [`'].*' failed|\\bCheck failed: "
+
+# A signal that may have been sent, or that follows from an error above it.
+- cause: crash
+  level: killed
+  pattern:
+    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal (?!15\b|2\b)\d+'
+    - '\brank (?P<ranks>\d+) died from signal (?!15\b|2\b)\d+'
+    - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?!TERM|INT)'
+    - '\btasks? (?P<ranks>[\d,-]+): (?:Aborted|Killed)'
+    - '^exitcode *: -(?:6|9)\b|failed \(exitcode: -(?:6|9)\)'
+    - '(?:died|killed|terminated|CRASHED|[Rr]eceived|[Cc]aught)\b.{0,20}(?:SIG(?:ABRT|KILL)\b|[Ss]ignal:? (?:6|9)\b)'
+    - 'Fatal Python error: |Signal: Aborted|Aborted +\(core dumped\)|^Killed$|\d+ (?:Killed|Aborted)  |Subprocess aborted'
+    - 'EXIT STRING: (?:Aborted|Killed)|(?i:(?:exit|return) ?(?:code|status):? (?:= )?(?:-6|-9|134|137)\b)'
+    - "worker '\\w+' crashed while running|node down: Not properly terminated"
+    - 'MPI_ABORT was invoked on rank (?P<ranks>\d+) in communicator MPI_COMM_WORLD'
+    - 'called MPI_Abort\(MPI_COMM_WORLD, -?\d+\) - process (?P<ranks>\d+)'
+
+# A launcher or a harness says that something failed, and not what.
+- cause: unknown
+  level: echo
+  pattern:
+    - '^exitcode *: [1-9]'
+    - '\btasks? (?P<ranks>[\d,-]+): Exited with exit code'
+    - '\b[Pp]rocess (?P<ranks>\d+) (?:terminated|exited) with (?:exit|error) code'
+    - '^Process name: \[\[?[\w@.,-]+\]?,(?P<ranks>\d+)\]'
+    - '\b(?:ChildFailedError|ProcessRaisedException|ProcessExitedException|SignalException|RemoteTraceback)\b'
+    - '^(?:KeyboardInterrupt|SystemExit)\b|BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
+
+- cause: exception
+  level: echo
+  pattern:
+    - '^(?:[\w.]+\.)?(?:CalledProcessError|BrokenPipeError|EOFError|BrokenProcessPool|ExceptionGroup)\b'
+    - '^RuntimeError: DataLoader worker .* exited unexpectedly'
+    - 'NCCL (?:error|Error|failure|operation)\b|\bnccl(?:System|Internal|UnhandledCuda)Error|\bDist(?:Backend|Network)Error: '
+
+- cause: exception
+  level: failure
+  pattern:
+    - '^(?:[\w.]+\.)?(?:[A-Z]\w*(?:Error|Exception)|Exception)(?:: |:?$)'
+    - 'C\+\+ exception with description|^what\(\): '
+    - '\*\*\* An error occurred in MPI_|Fatal error in (?:P?MPI|internal)_\w+'
+
+- cause: exception
+  level: echo
+  pattern:
+    - '\b[A-Z]\w*(?:Error|Exception): '
+
+- cause: assertion
+  level: echo
+  pattern:
+    - '^\[  FAILED  \] \w'
