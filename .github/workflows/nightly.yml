@@ -1,0 +1,274 @@
+name: Nightly (reusable)
+
+on:
+  workflow_call:
+    inputs:
+      config:
+        description: "The config file. Default: `collective-ci.yml`."
+        type: string
+      suites:
+        description: "The suites to run, separated by spaces or commas. Default: all, or all that have the scope."
+        type: string
+      scope:
+        description: A scope of the suites, such as `smoke`.
+        type: string
+      runs-on:
+        description: "The runner of every suite, in place of the config's: a label, or a list or group in JSON."
+        type: string
+      control-runs-on:
+        description: The label of the runner for the short jobs that plan and notify.
+        type: string
+        default: ubuntu-latest
+      env:
+        description: "More variables: `NAME=value` lines, or several on one line with shell quoting."
+        type: string
+      lock:
+        description: Install exactly this `pylock.toml`, from the repository or from the artifact.
+        type: string
+      date:
+        description: Install the nightly of this day, written `YYYY-MM-DD`.
+        type: string
+      last-green:
+        description: Install the lock of each suite's last green night.
+        type: boolean
+        default: false
+      artifact:
+        description: An artifact of an earlier job of this run, to download before the install.
+        type: string
+      artifact-path:
+        description: Where that artifact goes, relative to the repository.
+        type: string
+        default: .
+      submodules:
+        description: "`true` or `recursive` checks out the submodules too."
+        type: string
+        default: "false"
+      only:
+        description: Run only the tests that match this expression, in one job a suite.
+        type: string
+      repeat:
+        description: Run the tests this many times.
+        type: string
+      verbose:
+        description: Stream the tests' output into the log.
+        type: boolean
+        default: false
+      collective-logs:
+        description: Switch on the verbose logging of the collective libraries.
+        type: boolean
+        default: false
+      notify:
+        description: Send the notifications.
+        type: boolean
+        default: true
+      history-branch:
+        description: "The orphan branch that holds the history. Empty: compare with no earlier night."
+        type: string
+        default: collective-ci-history
+      name:
+        description: Keeps the artifacts apart when one workflow calls this one more than once.
+        type: string
+        default: nightly
+    secrets:
+      env:
+        description: More variables, as `NAME=value` lines, with the values masked in logs and results.
+      notify-urls:
+        description: More addresses to notify, in apprise's spelling, one a line.
+
+permissions: {}
+
+jobs:
+  plan:
+    name: plan
+    runs-on: ${{ inputs.control-runs-on }}
+    timeout-minutes: 15
+    permissions:
+      contents: read # the config and the history branch
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+      resolve: ${{ steps.plan.outputs.resolve }}
+      env: ${{ steps.plan.outputs.env }}
+      notify: ${{ steps.plan.outputs.notify == 'true' || env.HAS_NOTIFY_URLS == 'true' }}
+      history: ${{ steps.history.outputs.artifact-id }}
+    env:
+      HAS_NOTIFY_URLS: ${{ secrets.notify-urls != '' }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - id: plan
+        uses: $/actions/plan
+        with:
+          config: ${{ inputs.config }}
+          suites: ${{ inputs.suites }}
+          scope: ${{ inputs.scope }}
+          runs-on: ${{ inputs.runs-on }}
+          env: ${{ inputs.env }}
+          lock: ${{ inputs.lock }}
+          date: ${{ inputs.date }}
+          last-green: ${{ inputs.last-green }}
+          only: ${{ inputs.only }}
+          repeat: ${{ inputs.repeat }}
+          collective-logs: ${{ inputs.collective-logs }}
+          history: collective-ci-history
+          history-branch: ${{ inputs.history-branch }}
+      - name: Tell triage what to expect
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: collective-ci-results-${{ inputs.name }}@@plan
+          path: collective-ci-results
+          overwrite: true
+      # Shards split the tests by history, so all must see the same one, also when one is run again days later.
+      - name: Share the history
+        id: history
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: collective-ci-history-${{ inputs.name }}
+          path: collective-ci-history
+          if-no-files-found: ignore
+          overwrite: true
+
+  resolve:
+    name: resolve ${{ matrix.job.name }}
+    needs: plan
+    if: needs.plan.outputs.resolve != '[]'
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.resolve) }}
+    runs-on: ${{ matrix.job.runs-on }}
+    container: ${{ matrix.job.container }} # zizmor: ignore[unpinned-images] the caller's choice
+    timeout-minutes: ${{ matrix.job.timeout-minutes }}
+    permissions:
+      contents: read # the checkout
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          submodules: ${{ inputs.submodules }}
+      - if: inputs.artifact != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.artifact }}
+          path: ${{ inputs.artifact-path }}
+      - id: install
+        uses: $/actions/install-nightly
+        with:
+          config: ${{ inputs.config }}
+          suite: ${{ matrix.job.suite }}
+          date: ${{ inputs.date }}
+          dry-run: true
+          activate: false
+          env: ${{ needs.plan.outputs.env }}
+          secret-env: ${{ secrets.env }}
+      - name: Share the lock
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: collective-ci-lock-${{ inputs.name }}@${{ matrix.job.suite }}
+          path: ${{ steps.install.outputs.lock }}
+          overwrite: true
+
+  suite:
+    name: ${{ matrix.job.name }}
+    needs: [plan, resolve]
+    # Where no lock could be made, the shards meet the same fault themselves and report it in a verdict.
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: ${{ matrix.job.runs-on }}
+    container: ${{ matrix.job.container }} # zizmor: ignore[unpinned-images] the caller's choice
+    timeout-minutes: ${{ matrix.job.timeout-minutes }}
+    permissions:
+      contents: read # the checkout and the last green lock
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          submodules: ${{ inputs.submodules }}
+      - if: inputs.artifact != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ inputs.artifact }}
+          path: ${{ inputs.artifact-path }}
+      - if: needs.plan.outputs.history != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: collective-ci-history-${{ inputs.name }}
+          path: collective-ci-history
+      - id: lock
+        if: matrix.job.shard != '' && needs.resolve.result != 'skipped'
+        continue-on-error: true
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: collective-ci-lock-${{ inputs.name }}@${{ matrix.job.suite }}
+          path: collective-ci-lock
+      - id: install
+        uses: $/actions/install-nightly
+        with:
+          config: ${{ inputs.config }}
+          suite: ${{ matrix.job.suite }}
+          scope: ${{ inputs.scope }}
+          lock: ${{ steps.lock.outcome == 'success' && 'collective-ci-lock/pylock.toml' || inputs.lock }}
+          date: ${{ inputs.date }}
+          last-green: ${{ inputs.last-green }}
+          history-branch: ${{ inputs.history-branch }}
+          activate: false
+          env: ${{ needs.plan.outputs.env }}
+          secret-env: ${{ secrets.env }}
+      # An install that names its cause has left a record, from which the run writes an infra verdict.
+      - if: ${{ success() || (!cancelled() && steps.install.outputs.cause != '') }}
+        uses: $/actions/run-suite
+        with:
+          config: ${{ inputs.config }}
+          suites: ${{ matrix.job.suite }}
+          scope: ${{ inputs.scope }}
+          shard: ${{ matrix.job.shard }}
+          only: ${{ inputs.only }}
+          repeat: ${{ inputs.repeat }}
+          verbose: ${{ inputs.verbose }}
+          collective-logs: ${{ inputs.collective-logs }}
+          history: collective-ci-history
+          env: ${{ needs.plan.outputs.env }}
+          secret-env: ${{ secrets.env }}
+          upload: false
+      - name: Upload the results
+        if: always()
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: collective-ci-results-${{ inputs.name }}@${{ matrix.job.name }}
+          path: collective-ci-results
+          overwrite: true
+
+  # A job of its own, so that it runs when a suite's job has timed out or lost its runner.
+  notify:
+    name: notify
+    needs: [plan, suite]
+    if: always() && inputs.notify && needs.plan.outputs.notify == 'true'
+    runs-on: ${{ inputs.control-runs-on }}
+    timeout-minutes: 15
+    permissions:
+      contents: read # the config
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: collective-ci-results-${{ inputs.name }}@*
+          path: collective-ci-results
+      - if: needs.plan.outputs.history != ''
+        continue-on-error: true
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: collective-ci-history-${{ inputs.name }}
+          path: collective-ci-history
+      - uses: $/actions/notify
+        continue-on-error: true # A failed delivery does not change the night.
+        with:
+          config: ${{ inputs.config }}
+          history: collective-ci-history
+          notify-urls: ${{ secrets.notify-urls }}
+          env: ${{ needs.plan.outputs.env }}
+          secret-env: ${{ secrets.env }}

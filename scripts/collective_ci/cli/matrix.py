@@ -1,0 +1,56 @@
+"""The jobs of a night, as a workflow's matrix."""
+
+import math
+from typing import Any
+
+from collective_ci.model.config.install import InstallConfig
+from collective_ci.model.config.load import Config
+from collective_ci.model.config.resolved import ResolvedSuite
+from collective_ci.model.verdict import Shard, folder_name
+
+Job = dict[str, Any]
+
+DEFAULT_RUNNER = "ubuntu-latest"
+#: For pulling the container, the checkout, the reports and the upload.
+_SPARE_MINUTES = 20
+
+
+def install_section(config: Config, suite: ResolvedSuite) -> InstallConfig | None:
+    """Unlike `Config.install_for`, this needs none of the secrets that the install may use."""
+    return suite.suite.install or config.file.install
+
+
+def _job(suite: ResolvedSuite, seconds: float, runner: Any, shard: Shard | None = None) -> Job:
+    return {
+        "name": folder_name(suite.name, shard),
+        "suite": suite.name,
+        "shard": str(shard or ""),
+        "runs-on": runner or suite.suite.runs_on or DEFAULT_RUNNER,
+        "container": suite.suite.container or "",
+        "timeout-minutes": math.ceil(seconds / 60) + _SPARE_MINUTES,
+    }
+
+
+def _install_seconds(config: Config, suite: ResolvedSuite) -> float:
+    install = install_section(config, suite)
+    return install.timeout if install else 0
+
+
+def suite_jobs(config: Config, suite: ResolvedSuite, shards: int, runner: Any) -> list[Job]:
+    """One job a shard, each with a limit above the sum of the limits inside it."""
+    seconds = _install_seconds(config, suite) + suite.time_limit
+    if shards == 1:
+        return [_job(suite, seconds, runner)]
+    return [_job(suite, seconds, runner, Shard(index=n, count=shards)) for n in range(1, shards + 1)]
+
+
+def resolve_job(config: Config, suite: ResolvedSuite, runner: Any) -> Job:
+    """Writes the lock that the shards share. It runs where they do, since wheels depend on the machine."""
+    return _job(suite, _install_seconds(config, suite), runner)
+
+
+def bisect_job(config: Config, suite: ResolvedSuite, runner: Any) -> Job:
+    """The last try may start just before the search's budget ends."""
+    return _job(
+        suite, config.file.bisect.timeout + _install_seconds(config, suite) + suite.time_limit, runner
+    )

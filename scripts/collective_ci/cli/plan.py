@@ -1,0 +1,162 @@
+"""`collective-ci plan`: the workflow's matrix, and what triage expects."""
+
+import argparse
+import datetime as dt
+import json
+import os
+import re
+import shlex
+from typing import Any
+
+import yaml
+
+from collective_ci.cli import github, options
+from collective_ci.cli.matrix import Job, bisect_job, install_section, resolve_job, suite_jobs
+from collective_ci.errors import UsageError
+from collective_ci.model.config.load import Config
+from collective_ci.model.config.resolved import ResolvedSuite
+from collective_ci.model.exports import parse_exports
+from collective_ci.model.plan import PLAN_FILE, Plan, PlannedSuite
+from collective_ci.model.secrets import Masker
+
+_MATRIX_LIMIT = 256
+_HOSTED_MINUTES = 360
+_HISTORY_FOLDER = "collective-ci-history"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all, or all that have the scope")
+    options.add_config(parser)
+    options.add_out(parser)
+    parser.add_argument("--scope", metavar="NAME", help="plan this scope of the suites")
+    parser.add_argument(
+        "--runs-on", metavar="RUNNER", help="for every job: a label, or a list or group in JSON"
+    )
+    parser.add_argument("--bisect", action="store_true", help="plan one search a suite, and no night")
+    parser.add_argument("--json", action="store_true", help="print the jobs as JSON")
+    debug = parser.add_argument_group(
+        "what the jobs will be given, for the command that repeats them locally"
+    )
+    debug.add_argument("--only", metavar="EXPR", help="as for `run`; such a run is not sharded")
+    debug.add_argument("--repeat", type=int, default=1, metavar="N", help="as for `run`")
+    debug.add_argument("--collective-logs", action="store_true", help="as for `run`")
+    debug.add_argument("--env", default="", metavar="TEXT", help="NAME=value lines, or several on one line")
+    wheels = debug.add_mutually_exclusive_group()
+    wheels.add_argument("--date", type=_date, metavar="YYYY-MM-DD", help="as for `install`")
+    wheels.add_argument("--lock", metavar="FILE", help="as for `install`")
+    wheels.add_argument("--last-green", action="store_true", help="as for `install`")
+    debug.add_argument("--history-branch", metavar="NAME", help="where --last-green finds its lock")
+
+
+def _date(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a date. Write it like 2026-10-19") from None
+
+
+def variable_lines(text: str) -> str:
+    """A dispatch form has room for one line, so `A=1 B='2 3'` there is two variables."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        return text
+    if "\n" in text or not all(re.match(r"[A-Za-z_]\w*=", word) for word in words):
+        return text.replace("\r\n", "\n")
+    return "\n".join(words)
+
+
+def _runner(text: str | None) -> Any:
+    if not text or not text.lstrip().startswith(("[", "{")):
+        return text
+    try:
+        return yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise UsageError('--runs-on cannot be read. Write a label, or ["self-hosted", "gpu"].') from error
+
+
+def _flags(**values: object) -> list[str]:
+    names = {f"--{name.replace('_', '-')}": value for name, value in values.items() if value}
+    return [name if value is True else f"{name}={value}" for name, value in names.items()]
+
+
+def local_command(
+    arguments: argparse.Namespace, config: Config, suites: list[ResolvedSuite], variables: dict[str, str]
+) -> str:
+    """One line that does on a workstation what the planned jobs do."""
+    shared = _flags(config=arguments.config)
+    wheels = _flags(date=arguments.date, lock=arguments.lock)
+    steps = []
+    if arguments.last_green:
+        steps.append(["history", "pull", _HISTORY_FOLDER, *_flags(branch=arguments.history_branch)])
+        wheels = _flags(last_green=True, history=_HISTORY_FOLDER, scope=arguments.scope)
+    steps += [["install", suite.name, *shared, *wheels] for suite in suites if install_section(config, suite)]
+    chosen = _flags(
+        scope=arguments.scope,
+        only=arguments.only,
+        repeat=arguments.repeat != 1 and arguments.repeat,
+        collective_logs=arguments.collective_logs,
+    )
+    steps.append(["run", *(suite.name for suite in suites), *shared, *chosen])
+    prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+    return " && ".join(f"{prefix}collective-ci {shlex.join(step)}" for step in steps)
+
+
+def _check_placement(config: Config, suites: list[ResolvedSuite]) -> None:
+    for suite in suites:
+        for key in ("runs-on", "container"):
+            own = key.replace("-", "_") in config.file.suites[suite.name].model_fields_set
+            config.require_variables(*(("suites", suite.name) if own else ("defaults",)), key)
+
+
+def _describe(job: Job) -> str:
+    runner = job["runs-on"] if isinstance(job["runs-on"], str) else json.dumps(job["runs-on"])
+    line = f"{job['name']}: on {runner}, for at most {job['timeout-minutes']} min"
+    if job["timeout-minutes"] > _HOSTED_MINUTES and runner.startswith("ubuntu-"):
+        line += ". GitHub ends a hosted job after 6 h, with no verdict: lower the limits, or add shards"
+    return line
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.repeat < 1:
+        raise UsageError(f"--repeat is {arguments.repeat}. Give 1 or more.")
+    lines = variable_lines(arguments.env)
+    variables = parse_exports(lines, "--env")
+    os.environ.update(variables)
+    config = options.required_config(arguments)
+    suites = config.select(arguments.suites, arguments.scope)
+    runner = _runner(arguments.runs_on)
+    _check_placement(config, suites)
+
+    shards = {suite.name: 1 if arguments.only else suite.suite.shards for suite in suites}
+    if arguments.bisect:
+        jobs = [bisect_job(config, suite, runner) for suite in suites]
+    else:
+        jobs = [job for suite in suites for job in suite_jobs(config, suite, shards[suite.name], runner)]
+    if len(jobs) > _MATRIX_LIMIT:
+        raise UsageError(
+            f"The night has {len(jobs)} jobs, and a matrix holds {_MATRIX_LIMIT}. "
+            "Lower `shards`, or split the suites over two workflows."
+        )
+    locked = arguments.lock or arguments.last_green
+    to_resolve = [s for s in suites if shards[s.name] > 1 and install_section(config, s) and not locked]
+    github.set_outputs(
+        {
+            "matrix": json.dumps(jobs),
+            "resolve": json.dumps([resolve_job(config, suite, runner) for suite in to_resolve]),
+            "env": lines,
+            "notify": json.dumps(bool(config.file.notify)),
+        }
+    )
+    print(json.dumps(jobs, indent=1) if arguments.json else "\n".join(map(_describe, jobs)))
+    if arguments.bisect:
+        return 0
+
+    planned = (PlannedSuite(suite=s.name, scope=s.scope, shards=shards[s.name]) for s in suites)
+    Plan(suites=tuple(planned)).write(arguments.out / PLAN_FILE)
+    command = Masker()(local_command(arguments, config, suites, variables))
+    github.set_outputs({"command": command})
+    github.add_summary("To run this on your own machine:\n\n    " + command.replace("\n", "\n    "))
+    if not arguments.json:
+        print(f"To run this on your own machine: {command}")
+    return 0

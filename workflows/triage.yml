@@ -1,0 +1,20 @@
+# Files and closes issues and moves the last-green tag, however the night ended.
+# Only scheduled runs of this repository's default branch count.
+name: collective-ci triage
+
+on:
+  workflow_run: # zizmor: ignore[dangerous-triggers] the called workflow checks the run's origin
+    workflows: [collective-ci nightly]
+    types: [completed]
+
+permissions: {}
+
+jobs:
+  triage:
+    uses: org/collective-ci/.github/workflows/triage.yml@v1 # zizmor: ignore[unpinned-uses]
+    permissions:
+      actions: read # the night's artifacts
+      contents: write # the last-green tag and the history branch
+      issues: write # one issue a fault
+    secrets: # Optional.
+      tag-token: ${{ secrets.COLLECTIVE_CI_TAG_TOKEN }}
