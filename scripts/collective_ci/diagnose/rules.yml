@@ -18,14 +18,15 @@
   pattern:
     - '(?P<compared>)Expected (?:zero exit code|exit code 0) but got -\d+'
     - '(?P<compared>)Expect process \d+ exit code to match Process 0 exit code of -?\d+, but got -\d+'
-- cause: unknown
-  level: echo
+- cause: assertion
+  level: failure
   pattern:
-    - '^AssertionError: Scalars are not equal!(?=.*exit code)'
+    - '^(?:Expected equality of these values:|The difference between .* which exceeds|Value of: |Expected: \()'
 - cause: rendezvous
   level: wait
   pattern:
     - 'Open MPI failed to TCP connect to a peer MPI process'
+    - '(?P<message>DEADLINE_EXCEEDED: Deadline Exceeded)|(?P<compared>)CoordinationService/RegisterTask'
 - cause: hang
   level: limit
   pattern:
@@ -93,6 +94,7 @@
     - 'No (?:CUDA|HIP) GPUs are available|no (?:CUDA|ROCm)-capable device is detected|Found no NVIDIA driver'
     - 'CUDA driver version is insufficient|Driver/library version mismatch|system not yet initialized'
     - 'busy or unavailable|CUDA unknown error|(?:CUDA|HIP) error: unknown error|_ERROR_DEVICE_LOST'
+    - 'async fatal event|Failed to bind NVLink SHARP'
     - 'block: \[[\d,]+\], thread: \[[\d,]+\] Assertion'
 
 - cause: import_error
@@ -100,6 +102,7 @@
     - '\b(?:ModuleNotFoundError|ImportError): '
     - 'undefined symbol: |cannot open shared object file|error while loading shared libraries'
     - "version .[A-Z]+_[\\d.]+' not found|: No module named "
+    - 'Mismatched NCCL version detected|NCCL version mismatch with'
     - 'operator \w+::\w+ does not exist|numpy\.dtype size changed|cannot load MPI library'
     - 'compiled with different CUDA (?:major )?versions|jaxlib (?:is )?version \S+,? (?:is newer|but this)'
 
@@ -108,10 +111,10 @@
     - '(?P<message>Detected mismatch between collectives on ranks)'
     - 'Collectives differ in the following|Mismatch(?:ed)? (?:in|between) collective|[Cc]ollective mismatch'
     - 'op\.preamble\.length <= op\.nbytes|Received data size doesn.t match expected size'
-    - 'MPI_ERR_TRUNCATE|[Mm]essage truncated|message sizes do not match across processes'
+    - 'MPI_ERR_TRUNCATE|[Mm]essage truncated|Message from rank \d+ and tag \d+ truncated|message sizes do not match across processes'
     - 'DDP expects same model across all ranks|appears not to match (?:sizes|strides) of the same param'
     - 'Mismatched \w+ (?:tensor shapes|operations|data types)|Mismatched (?:data types|collective operations)'
-    - 'Detected a disagreement on list length|disagreement between rank'
+    - 'Detected a disagreement on list length|disagreement between rank|Bootstrap Root : mismatch in'
 
 - cause: launcher
   pattern:
@@ -127,6 +130,7 @@
     - '(?:srun|sbatch|salloc): (?:error|fatal): (?:Unable to|Invalid|Couldn.t find|cannot find|Batch job submission)'
     - 'srun: (?:unrecognized|invalid) option|srun: error: Task launch for \S+ failed'
     - '(?:torchrun|run\.py|launch\.py): error: '
+    - 'Duplicate GPU detected'
     - 'environment variable (?:RANK|WORLD_SIZE|MASTER_ADDR|MASTER_PORT) expected, but not set'
 
 - cause: collective_timeout
@@ -137,7 +141,7 @@
     - 'Watchdog caught collective operation timeout|ran for \d+ milliseconds before timing out'
     - 'Timed out waiting \d+ms for (?:send|recv) operation|\b(?:Read|Write) timeout \['
     - 'Termination timeout for .* exceeded|Expected \d+ threads to join the rendezvous'
-    - 'Barrier timed out|Operation timed out!'
+    - 'timed out in monitoredBarrier|Barrier timed out|Operation timed out!'
     - 'One or more (?:tensors were submitted to be reduced|rank .* is stalled)'
 
 - cause: hang
@@ -154,12 +158,12 @@
   level: wait
   pattern:
     - 'Timed out after \d+ seconds waiting for clients|Timed out initializing process group'
-    - 'The client socket has (?:timed out|failed to connect)|\bconnect\(\) timed out'
+    - 'The client socket has (?:timed out|failed to connect)|\bconnect\(\) timed out|failed to connect/validate to host'
     - '\bRendezvous(?:Timeout|Connection|State)Error\b|\bDistStoreError: '
-    - 'Socket Timeout|wait timeout after \d+ms|Wait timeout for key|Timeout waiting for key'
+    - 'Socket Timeout|(?:wait|barrier) timeout after \d+ms|Wait timeout for key|Timeout waiting for key'
     - 'connectFullMesh failed|Connect timeout|Unable to find (?:address for|interface for)'
     - '(?:gloo|socket|[Cc]onnect|Dist\w+Error|RuntimeError).*(?:Connection refused|No route to host|Network is unreachable)'
-    - 'Bootstrap : no socket interface found|socket(?:Start|Poll)Connect.*(?:fail|exceeded|returned)'
+    - 'Bootstrap : no socket interface found|socket\w+: [Cc]onnect (?:to \S+ )?(?:failed|returned)|Call to connect returned'
     - 'DEADLINE_EXCEEDED.*(?:RegisterTask|GetKeyValue|[Cc]onnect)|Gloo context initialization failed'
     - 'network addresses of \(.*\) cannot be retrieved|unable to reach each other for MPI'
 
@@ -168,7 +172,7 @@
   pattern:
     - '(?i:connection (?:closed|reset) by (?:remote )?peer)|Socket closed|Socket unexpectedly closed'
     - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|Application timeout caused pair closure'
-    - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|(?:gloo|Dist\w+Error|RuntimeError).*Broken pipe'
+    - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|Remote peer closed the connection|(?:gloo|Dist\w+Error|RuntimeError).*Broken pipe'
     - 'Got completion (?:from peer|with error)|MPI_ERR_PROC_FAILED|(?:ORTE|PRTE) has lost communication'
     - 'stopped sending heartbeats|heartbeat timeout|another task died|RendezvousClosedError'
     - 'Horovod has been shut down|(?:dump signal|timeout) (?:from|due to a collective timeout from) (?:another )?rank'
@@ -233,6 +237,7 @@
     - '^(?:[\w.]+\.)?(?:[A-Z]\w*(?:Error|Exception)|Exception)(?:: |:?$)'
     - 'C\+\+ exception with description|^what\(\): '
     - '\*\*\* An error occurred in MPI_|Fatal error in (?:P?MPI|internal)_\w+'
+    - 'NCCL WARN (?:Cuda|HIP) failure'
 
 - cause: exception
   level: echo
