@@ -1,6 +1,7 @@
 """Workflow commands that put findings on the failing lines."""
 
 from collective_ci.model.verdict import Finding, Verdict
+from collective_ci.report import wording
 from collective_ci.report.finding import by_fault, cause_in_words, describe, subject
 from collective_ci.report.text import log_text, one_line, plural, truncate
 
@@ -55,8 +56,8 @@ def _rest(level: str, suite: str, count: int, noun: str) -> list[str]:
 
 def annotations(verdict: Verdict) -> list[str]:
     """An error a fault, and a warning for each flaky test and each of the verdict's warnings."""
-    suite = verdict.suite
-    faults = by_fault(finding for finding in verdict.findings if finding.counts)
+    suite = wording.title(verdict)
+    faults = wording.faults(verdict)
     errors = [_annotate("error", suite, fault) for fault in faults[: _room_for(len(faults))]]
     errors += _rest("error", suite, len(faults), "faults")
     if not errors and verdict.class_ not in ("pass", "cancelled"):

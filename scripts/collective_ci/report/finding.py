@@ -18,6 +18,11 @@ def subject(finding: Finding) -> str:
     return f"phase {one_line(finding.phase)}" if finding.phase else "the suite"
 
 
+def place(finding: Finding) -> str:
+    """`tests/test_pg.py:88`, or nothing."""
+    return f"{finding.file}:{finding.line}" if finding.file and finding.line else finding.file or ""
+
+
 def cause_in_words(finding: Finding) -> str:
     return {"budget": "budget spent", "unknown": "unknown cause"}.get(
         finding.cause, finding.cause.replace("_", " ")

@@ -118,10 +118,12 @@ def junit_xml(verdict: Verdict) -> Iterator[str]:
         findings[finding.phase, finding.test].append(finding)
 
     totals = _totals(verdict.tests, sum(map(len, errors.values())), verdict.seconds)
-    yield f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="{_attribute(verdict.suite)}" {totals}>\n'
+    yield '<?xml version="1.0" encoding="utf-8"?>\n'
+    yield f'<testsuites name="{_attribute(verdict.suite)}" {totals}>\n'
     for phase in dict.fromkeys([*seconds, *tests, *errors]):
         name = _attribute(f"{verdict.suite}.{phase}")
-        yield f'<testsuite name="{name}" {_totals(tests[phase], len(errors[phase]), seconds.get(phase, 0))}>\n'
+        totals = _totals(tests[phase], len(errors[phase]), seconds.get(phase, 0))
+        yield f'<testsuite name="{name}" {totals}>\n'
         for test in tests[phase]:
             yield _test_case(test, findings.get((phase, test.id), ()), name)
         for case in errors[phase]:

@@ -27,7 +27,8 @@ _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NOT_A_CHARACTER = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 _ADDRESS = re.compile(r"((?:(?:https?|ftp)://|www\.)[^\s`]*[^\s`.,;:)])", re.IGNORECASE)
-_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]|(?<=\d)[.)](?= |$)")
+_SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _REFERENCE = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=[\w+-]{1,40}:)", re.IGNORECASE)
 _BACKTICKS = re.compile(r"`+")
 _SHRINKING_SCALES = (1.0, 0.5, 0.25, 0.1, 0.03, 0.01, 0.0)
@@ -77,9 +78,11 @@ def log_text(value: object) -> str:
     return re.sub(r"(?m)^([^\S\n]*):(?=:)", r"\1: ", text)
 
 
-def _without_markers(text: str) -> str:
+def _verbatim(text: str) -> str:
     # Markers are searched for in the raw body, so a code span or a fence does not hide them.
-    return text.replace("<!--", f"<{JOINER}!--")
+    text = text.replace("<!--", f"<{JOINER}!--")
+    # GitHub's parser stops counting backticks at 80, so a longer run could not be outnumbered.
+    return text.replace("`" * 32, "`" * 32 + JOINER)
 
 
 def _longest_backticks(text: str) -> int:
@@ -88,6 +91,7 @@ def _longest_backticks(text: str) -> int:
 
 def _escape(text: str) -> str:
     text = _SYNTAX.sub(r"\\\g<0>", _REFERENCE.sub(rf"\g<0>{JOINER}", text))
+    text = _LIST_NUMBER.sub(r"\1\\\2", text)
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -101,7 +105,7 @@ def inline(value: object) -> Markdown:
 
 def code(value: object) -> Markdown:
     """A code span."""
-    text = _without_markers(one_line(value).strip())
+    text = _verbatim(one_line(value).strip())
     if not text:
         return Markdown()
     ticks = "`" * (_longest_backticks(text) + 1)
@@ -117,7 +121,7 @@ def cell(value: object) -> Markdown:
 
 def fence(value: object, language: str = "text") -> Markdown:
     """A fenced block. It must start a line, outside any list or quote."""
-    text = _without_markers(clean(value)).strip("\n")
+    text = _verbatim(clean(value)).strip("\n")
     ticks = "`" * max(3, _longest_backticks(text) + 1)
     return Markdown(f"{ticks}{language}\n{text}\n{ticks}")
 

@@ -1,0 +1,164 @@
+"""`collective-ci notify`: send the night's verdicts by mail, to chat or to a webhook."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+from collective_ci.cli import github, options
+from collective_ci.errors import UsageError
+from collective_ci.model.config.load import Config
+from collective_ci.model.config.notify import Notification, When
+from collective_ci.model.durations import parse_duration
+from collective_ci.model.history import SuiteHistory
+from collective_ci.model.merge import read_results
+from collective_ci.model.secrets import Masker
+from collective_ci.report.annotations import command
+from collective_ci.report.news import Message, News, compose, suite_news
+from collective_ci.report.past import read_past
+from collective_ci.report.text import inline, log_text, web_address
+
+URLS_VARIABLE = "COLLECTIVE_CI_NOTIFY"
+
+
+@dataclass(frozen=True)
+class _Target:
+    source: str
+    notification: Notification
+    problem: str | None = None
+
+    @property
+    def label(self) -> str:
+        scheme = re.match(r"(\w{1,20})://", self.notification.url)
+        return f"{self.source} ({scheme[1]})" if scheme else self.source
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=Path(options.RESULTS_FOLDER),
+        metavar="DIR",
+        help=f"searched for verdicts at any depth; default: {options.RESULTS_FOLDER}",
+    )
+    options.add_config(parser)
+    options.add_history(parser)
+    parser.add_argument("--run-url", metavar="URL", help="the page of the run, which the message links to")
+    parser.add_argument(
+        "--suite",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="expect and tell of this suite only; may be repeated",
+    )
+    parser.add_argument(
+        "--when",
+        choices=get_args(When),
+        default="always",
+        help=f"when to send to the URLs in ${URLS_VARIABLE}; default: always",
+    )
+    parser.add_argument(
+        "--timeout", type=_duration, default=30, metavar="T", help="for all deliveries; default: 30s"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print the messages and send nothing")
+
+
+def _problem(config: Config, index: int, entry: Notification) -> str | None:
+    if unset := [name for location, name in config.unset.items() if location[:2] == ("notify", index)]:
+        return f"${unset[0]} is not set. Pass it to this step as a secret."
+    if not entry.url.strip():
+        return "Its URL is empty. Check that the secret behind it exists."
+    if config.suites and (unknown := [name for name in entry.suites if name not in config.suites]):
+        return f"There is no suite {unknown[0]!r}. Choose from: {', '.join(config.suites)}."
+    return None
+
+
+def _targets(config: Config | None, when: When) -> Iterator[_Target]:
+    entries = config.file.notify if config else ()
+    if config:
+        for index, entry in enumerate(entries):
+            yield _Target(f"notify[{index}]", entry, _problem(config, index, entry))
+    # A URL that the config holds too is sent to as the config says.
+    configured = {entry.url.strip() for entry in entries}
+    for number, url in enumerate(dict.fromkeys(os.environ.get(URLS_VARIABLE, "").split()), 1):
+        if url not in configured:
+            yield _Target(f"URL {number} of ${URLS_VARIABLE}", Notification(url=url, when=when))
+
+
+def _read_news(arguments: argparse.Namespace, config: Config | None, problems: tuple[str, ...]) -> News:
+    results = read_results(arguments.folder, config, arguments.suite)
+    suites = []
+    for verdict in results.verdicts:
+        history = SuiteHistory(arguments.history, verdict.suite, verdict.scope) if arguments.history else None
+        past = read_past(verdict, history, tests=False)
+        for note in past.notes:
+            _warn(note)
+        suites.append(suite_news(verdict, past, arguments.run_url))
+    repository = os.environ.get("GITHUB_REPOSITORY")
+    return News(tuple(suites), (*problems, *results.problems), repository, web_address(arguments.run_url))
+
+
+def _warn(text: str) -> None:
+    print(command("warning", text, "Notification") if github.in_actions() else log_text(f"warning: {text}"))
+    github.add_summary(f"⚠️ {inline(text)}\n")
+
+
+def _deliver(due: list[tuple[_Target, Message]], seconds: float) -> None:
+    # apprise takes longer to import than everything else together.
+    from collective_ci.report.delivery import Delivery, send_all
+
+    deliveries = [Delivery(target.label, target.notification.url.strip(), message) for target, message in due]
+    for receipt in send_all(deliveries, seconds):
+        if receipt.failure:
+            _warn(f"{receipt.label} was not notified. {receipt.failure}")
+        else:
+            print(f"{receipt.label}: sent.")
+
+
+def _notify(arguments: argparse.Namespace, config: Config | None, problems: tuple[str, ...] = ()) -> None:
+    targets = list(_targets(config, arguments.when))
+    if not targets:
+        print(f"There is nobody to notify. Add `notify` to the config, or set ${URLS_VARIABLE}.")
+        return
+    night = _read_news(arguments, config, problems)
+    mask = Masker(*(target.notification.url for target in targets))
+    due = []
+    for target in targets:
+        news = night.about(target.notification.suites)
+        if target.problem:
+            _warn(f"{target.label} was not notified. {target.problem}")
+        elif news.is_due(target.notification.when):
+            due.append((target, compose(news, mask)))
+        else:
+            reason = f"`when: {target.notification.when}`" if news.suites else "its suites did not run"
+            print(f"{target.label}: nothing to send ({reason}).")
+    if arguments.dry_run:
+        for target, message in due:
+            print(log_text(f"{target.label} would get: {message.title}\n\n{message.body}\n"))
+    elif due:
+        _deliver(due, arguments.timeout)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.run_url and not web_address(arguments.run_url):
+        raise UsageError("--run-url is not a web address. Give one like https://host/path, with no password.")
+    try:
+        config = options.optional_config(arguments)
+    except UsageError as error:
+        # A broken config stops the whole night, which is just what people want to hear of.
+        if os.environ.get(URLS_VARIABLE, "").strip():
+            _notify(arguments, None, (f"The config cannot be used. {error}",))
+        raise
+    _notify(arguments, config)
+    return 0

@@ -1,0 +1,106 @@
+"""Send messages through apprise: side by side, within a time limit, and without showing a URL."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import apprise
+from apprise.plugins.custom_json import NotifyJSON
+
+from collective_ci.model.durations import format_duration
+from collective_ci.model.secrets import Masker
+from collective_ci.report.news import Message
+from collective_ci.report.text import JOINER, inline, link, one_line, truncate
+
+_TYPES = {
+    "pass": apprise.NotifyType.SUCCESS,
+    "cancelled": apprise.NotifyType.WARNING,
+    "unclassified": apprise.NotifyType.WARNING,
+}
+_MENTION = re.compile(r"<(?=[!@#]|at>)|(?<!\w)@(?=\w)", re.IGNORECASE)
+_NOT_A_SERVICE = (
+    "apprise cannot use this URL. Check its form; a plain webhook is written json:// or jsons://, "
+    "and mail mailto:// or mailtos://."
+)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    label: str
+    """Where the URL came from. It stands for the URL in the log."""
+    url: str = field(repr=False)
+    message: Message
+
+
+@dataclass(frozen=True)
+class Receipt:
+    label: str
+    failure: str | None = None
+
+
+def _hide_url(text: str, url: str) -> str:
+    """Any part of a URL can be its secret: a password, a path segment, a value in the query, the host."""
+    parts = re.split(r"[/?&]", url.partition("://")[2] or url)
+    values = [part.partition("=")[2] or part for part in parts]
+    return Masker(url, *values, *(piece for value in values for piece in re.split(r"[:@]", value)))(text)
+
+
+def _body(message: Message, body_format: apprise.NotifyFormat) -> str:
+    text = _MENTION.sub(rf"\g<0>{JOINER}", message.body)
+    if body_format != apprise.NotifyFormat.MARKDOWN:
+        return f"{text}\n\n{message.run_url}" if message.run_url else text
+    # Teams joins lines that no empty line parts.
+    lines = [inline(line) for line in text.splitlines() if line.strip()]
+    return "\n\n".join([*lines, link("Open the run", message.run_url)] if message.run_url else lines)
+
+
+def _send(delivery: Delivery) -> str | None:
+    """Why it failed, if it did."""
+    message = delivery.message
+    # The limit is kept here: apprise's own would leave threads behind that hold up the exit.
+    asset = apprise.AppriseAsset(
+        app_id="collective-ci", app_desc="collective-ci", async_mode=False, service_timeout=0
+    )
+    asset.image_url_mask = asset.image_url_logo = ""
+    service = apprise.Apprise.instantiate(delivery.url, asset=asset)
+    if not service:
+        return _NOT_A_SERVICE
+    if isinstance(service, NotifyJSON):
+        service.payload_extras["collective_ci"] = message.fields
+    wanted = service.resolve_format(apprise.NotifyFormat.TEXT)
+    body_format = wanted if wanted == apprise.NotifyFormat.MARKDOWN else apprise.NotifyFormat.TEXT
+    result = apprise.Apprise([service], asset=asset).notify(
+        title=message.title,
+        body=_body(message, body_format),
+        notify_type=_TYPES.get(message.class_, apprise.NotifyType.FAILURE),
+        body_format=body_format,
+    )
+    if result:
+        return None
+    return " ".join(dict.fromkeys(entry.message for entry in result.logs())) or "The service refused it."
+
+
+def send_all(deliveries: Sequence[Delivery], seconds: float) -> list[Receipt]:
+    """No delivery can fail or delay another."""
+    late = f"No answer came within {format_duration(seconds)}. The message may still have arrived."
+    receipts = [Receipt(delivery.label, late) for delivery in deliveries]
+
+    def attempt(index: int, delivery: Delivery) -> None:
+        try:
+            failure = _send(delivery)
+        except Exception as error:  # Any of apprise's plugins may raise anything.
+            failure = f"{type(error).__name__}: {error}"
+        reason = failure and truncate(one_line(_hide_url(failure, delivery.url)), 500)
+        receipts[index] = Receipt(delivery.label, reason)
+
+    # Loading apprise's plugins takes a while, and is no fault of any service.
+    apprise.Apprise.instantiate("json://localhost")
+    threads = [threading.Thread(target=attempt, args=pair, daemon=True) for pair in enumerate(deliveries)]
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+    return list(receipts)

@@ -1,0 +1,163 @@
+"""What a notification says about a night, and whether it is worth sending."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from collective_ci.model.config.notify import When
+from collective_ci.model.history import Night
+from collective_ci.model.verdict import EXIT_CODES, NightClass, Verdict, worst_class
+from collective_ci.report import wording
+from collective_ci.report.changes import package_changes
+from collective_ci.report.finding import describe
+from collective_ci.report.past import Past
+from collective_ci.report.text import one_line, plural, render_within, truncate
+
+#: Slack takes 3,000 characters in a block.
+BODY_LIMIT = 2800
+_LONGEST_TITLE = 140
+_FAULTS_KEPT = 5
+PAYLOAD_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class SuiteNews:
+    verdict: Verdict
+    before: Night | None
+    """The night before, where history has one."""
+    last_green: Night | None = None
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return {finding.fingerprint for finding in self.verdict.findings if finding.counts}
+
+    @property
+    def changed(self) -> bool:
+        """With nothing to compare with, silence could hide a fault, so that counts as a change."""
+        if self.verdict.filtered:
+            return False
+        if self.before is None:
+            return True
+        return self.verdict.class_ != self.before.class_ or self.fingerprints != set(self.before.fingerprints)
+
+    @property
+    def comparison(self) -> str:
+        if self.verdict.filtered:
+            return "The run was narrowed by hand, so it is not compared with the night before."
+        if self.before is None:
+            return "There is no earlier night to compare with."
+        if not self.changed:
+            return "The same as the night before."
+        if self.verdict.class_ != self.before.class_:
+            return f"The night before: {self.before.class_}."
+        earlier = set(self.before.fingerprints)
+        new, gone = len(self.fingerprints - earlier), len(earlier - self.fingerprints)
+        return f"Since the night before: {plural(new, 'new fault')}, {gone} no longer seen."
+
+
+def suite_news(verdict: Verdict, past: Past, run_url: str | None) -> SuiteNews:
+    nights = [earlier.night for earlier in past.nights]
+    if verdict.started is None and run_url:
+        # With no verdict there is no start, and only the run tells tonight's record from an earlier one.
+        nights = [night for night in nights if night.run_url != run_url]
+    return SuiteNews(verdict, nights[-1] if nights else None, past.last_green)
+
+
+@dataclass(frozen=True)
+class News:
+    suites: tuple[SuiteNews, ...]
+    problems: tuple[str, ...] = ()
+    """Sentences on results that belong to no suite."""
+    repository: str | None = None
+    run_url: str | None = None
+
+    @property
+    def class_(self) -> NightClass:
+        classes = [suite.verdict.class_ for suite in self.suites]
+        return worst_class([*classes, "unclassified"] if self.problems else classes)
+
+    def about(self, names: Sequence[str]) -> "News":
+        """Only the named suites, or all for no names."""
+        return replace(self, suites=tuple(s for s in self.suites if not names or s.verdict.suite in names))
+
+    def is_due(self, when: When) -> bool:
+        if self.problems or not self.suites:
+            return bool(self.problems)
+        if when == "change":
+            return any(suite.changed for suite in self.suites)
+        return when == "always" or self.class_ != "pass"
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+    class_: NightClass
+    run_url: str | None
+    fields: dict[str, object]
+    """The same for programs. JSON webhooks get it."""
+
+
+def _title(news: News, suites: Sequence[SuiteNews]) -> str:
+    red = [suite.verdict for suite in suites if suite.verdict.class_ != "pass"]
+    if red:
+        state = ", ".join(f"{wording.title(verdict)}: {verdict.class_}" for verdict in red)
+    elif news.problems:
+        state = "unclassified"
+    else:
+        state = f"{wording.title(suites[0].verdict) if len(suites) == 1 else f'{len(suites)} suites'}: pass"
+    return truncate(one_line(f"[{news.repository or 'collective-ci'}] {state}"), _LONGEST_TITLE)
+
+
+def _wheel_changes(suite: SuiteNews) -> list[str]:
+    install = suite.verdict.install
+    if not (install and install.ok and suite.last_green and suite.last_green.packages):
+        return []
+    changes = package_changes(suite.last_green.packages, install.packages)
+    return [f"{change.name} {change.before or 'absent'} -> {change.after or 'absent'}" for change in changes]
+
+
+def _paragraph(suite: SuiteNews, mask: Callable[[str], str]) -> dict[str, object]:
+    verdict = suite.verdict
+    earlier = suite.before.fingerprints if suite.before else ()
+    # On a night of many faults, the new one is the news.
+    faults = sorted(wording.faults(verdict), key=lambda fault: fault[0].fingerprint in earlier)
+    return {
+        "title": wording.title(verdict),
+        "class_": verdict.class_,
+        "outcome": wording.outcome(verdict),
+        "comparison": suite.comparison,
+        "tally": wording.tally(verdict),
+        "warnings": [mask(warning) for warning in verdict.warnings],
+        "faults": [mask(describe(fault[0])) for fault in faults[:_FAULTS_KEPT]],
+        "fault_count": len(faults),
+        "changes": [] if verdict.class_ == "pass" else _wheel_changes(suite),
+    }
+
+
+def _fields(suite: SuiteNews) -> dict[str, object]:
+    verdict = suite.verdict
+    return {
+        **verdict.model_dump(by_alias=True, include={"suite", "scope", "class_", "counts"}),
+        "sha": verdict.sha and verdict.sha[:64],
+        "changed": suite.changed,
+        "previous_class": suite.before.class_ if suite.before else None,
+    }
+
+
+def compose(news: News, mask: Callable[[str], str]) -> Message:
+    """One message for the night, the worst suite first. Secrets are masked before anything is cut short."""
+    suites = sorted(news.suites, key=lambda suite: list(EXIT_CODES).index(suite.verdict.class_))
+    body = render_within(
+        "notification.txt.j2",
+        BODY_LIMIT,
+        problems=[mask(problem) for problem in news.problems],
+        suites=[_paragraph(suite, mask) for suite in suites],
+    )
+    fields: dict[str, object] = {
+        "format": PAYLOAD_FORMAT,
+        "class": news.class_,
+        "repository": news.repository,
+        "run_url": news.run_url,
+        "suites": [_fields(suite) for suite in suites],
+    }
+    return Message(mask(_title(news, suites)), mask(body).strip(), news.class_, news.run_url, fields)

@@ -1,0 +1,184 @@
+"""Everything that the summary and the page say about a verdict, worked out once."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from collective_ci.model.install import Package
+from collective_ci.model.ranks import name_ranks
+from collective_ci.model.verdict import Finding, Outcome, TestResult, Verdict
+from collective_ci.report import wording
+from collective_ci.report.changes import PackageChange, package_changes
+from collective_ci.report.finding import cause_in_words, place, subject
+from collective_ci.report.past import Past, in_utc
+from collective_ci.report.text import plural
+from collective_ci.report.timing import PhaseTime, Speed, phase_time, slowest_tests, speeds
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Findings that share a fingerprint."""
+
+    first: Finding
+    others: tuple[str, ...]
+    """The other tests that it hit."""
+    cause: str
+    context: tuple[str, ...]
+    """Its ranks, place and phase, and whether earlier nights had it."""
+
+
+@dataclass(frozen=True)
+class Aside:
+    """A list that stays folded until someone asks."""
+
+    heading: str
+    rows: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    version: str
+    provenance: str
+
+
+@dataclass(frozen=True)
+class Overview:
+    verdict: Verdict
+    title: str
+    outcome: str
+    next_step: str
+    tally: str
+    facts: tuple[str, ...]
+    warnings: tuple[str, ...]
+    faults: tuple[Fault, ...]
+    flaky: tuple[Fault, ...]
+    """One for each test that passed only on a retry."""
+    asides: tuple[Aside, ...]
+    phases: tuple[PhaseTime, ...]
+    slowest: tuple[TestResult, ...]
+    speeds: tuple[Speed, ...]
+    wheels: tuple[Wheel, ...]
+    changes: tuple[PackageChange, ...]
+    comparison: str
+    """What the packages were compared with, or why they were not."""
+    notes: tuple[str, ...]
+
+
+def _age(fingerprint: str, past: Past) -> str:
+    if not past.nights:
+        return ""
+    seen = [earlier.night for earlier in past.nights if fingerprint in earlier.night.fingerprints]
+    if not seen:
+        return "new tonight"
+    if len(past.nights) == 1:
+        return "also on the night before"
+    return f"also on {len(seen)} of the last {len(past.nights)} nights, from {seen[0].started:%Y-%m-%d}"
+
+
+def _fault(findings: list[Finding], past: Past) -> Fault:
+    first = findings[0]
+    others = dict.fromkeys(f.test for f in findings if f.test and f.test != first.test)
+    context = (
+        name_ranks(first.culprit_ranks),
+        place(first),
+        f"phase {first.phase}" if first.phase else None,
+        "passed on a retry" if first.flaky else _age(first.fingerprint, past),
+    )
+    cause = f"flaky {cause_in_words(first)}" if first.flaky else cause_in_words(first)
+    return Fault(first, tuple(others), cause.capitalize(), tuple(filter(None, context)))
+
+
+def _wheel(package: Package) -> Wheel:
+    parts = [f"{package.kind} from {package.origin}" if package.origin else package.kind]
+    if package.built:
+        parts.append(f"built {package.built}")
+    if package.age_days is not None:
+        parts.append(f"{plural(int(package.age_days), 'day')} old")
+    if package.commit:
+        parts.append(f"commit {package.commit[:10]}")
+    return Wheel(package.name, package.version, ", ".join(parts))
+
+
+def _facts(verdict: Verdict) -> tuple[str, ...]:
+    install = verdict.install
+    facts = [
+        f"{in_utc(verdict.started):%Y-%m-%d %H:%M} UTC" if verdict.started else None,
+        f"commit {verdict.sha[:10]}" if verdict.sha else None,
+        f"Python {install.python_version}" if install and install.python_version else None,
+    ]
+    return tuple(filter(None, facts))
+
+
+def _warnings(verdict: Verdict, collectives: tuple[Speed, ...]) -> tuple[str, ...]:
+    warnings = list(verdict.warnings)
+    if verdict.cancelled and verdict.class_ != "cancelled":
+        warnings.append("The run was also cancelled before its end.")
+    if verdict.filtered:
+        warnings.append("The run was narrowed by hand, so it does not speak for the whole suite.")
+    warnings += [
+        f"Since the last green night, {speed.collective} is {speed.change}."
+        for speed in collectives
+        if speed.slower
+    ]
+    return tuple(warnings)
+
+
+def _reasons(verdict: Verdict, outcome: Outcome) -> list[tuple[str, str]]:
+    reasons = Counter(test.note or "no reason given" for test in verdict.tests if test.outcome == outcome)
+    return [(plural(count, "test"), reason) for reason, count in reasons.most_common()]
+
+
+def _asides(verdict: Verdict) -> tuple[Aside, ...]:
+    known = [(subject(f), f.excuse or f.message) for f in verdict.findings if f.excused]
+    remarks = [(test.id, test.note) for test in verdict.tests if test.note and test.outcome == "passed"]
+    lists = {
+        f"Why {plural(verdict.counts.not_run, 'test')} did not run": _reasons(verdict, "not_run"),
+        plural(len(known), "known failure"): known,
+        f"Reasons for {plural(verdict.counts.skipped, 'skip')}": _reasons(verdict, "skipped"),
+        f"{plural(len(remarks), 'test')} passed with a note": remarks,
+    }
+    return tuple(Aside(heading, tuple(rows)) for heading, rows in lists.items() if rows)
+
+
+def _compare(packages: tuple[Package, ...], past: Past) -> tuple[tuple[PackageChange, ...], str]:
+    green = past.last_green
+    if not packages:
+        return (), "No install was recorded, so this report cannot say which wheels were tested."
+    if not past.known:
+        return (), "There is no history to compare the packages with."
+    if green is None:
+        return (), "History holds no earlier green night to compare the packages with."
+    when = f"{green.started:%Y-%m-%d}" + (f", commit {green.sha[:10]}" if green.sha else "")
+    if not green.packages:
+        return (), f"The last green night ({when}) recorded no packages to compare with."
+    changes = package_changes(green.packages, packages)
+    count = plural(len(changes), "package") if changes else "No package"
+    return changes, f"{count} changed since the last green night ({when})."
+
+
+def overview(verdict: Verdict, past: Past) -> Overview:
+    install = verdict.install
+    packages = install.packages if install else ()
+    changes, comparison = _compare(packages, past)
+    if install and not install.ok:
+        changes, comparison = (), "The install failed, so no packages were compared."
+    collectives = speeds(verdict.fits, past.last_green.fits if past.last_green else ())
+    return Overview(
+        verdict=verdict,
+        title=wording.title(verdict),
+        outcome=wording.outcome(verdict),
+        next_step=wording.next_step(verdict),
+        tally=wording.tally(verdict),
+        facts=_facts(verdict),
+        warnings=_warnings(verdict, collectives),
+        faults=tuple(_fault(findings, past) for findings in wording.faults(verdict)),
+        flaky=tuple(_fault([f], past) for f in verdict.findings if f.flaky and not f.excused),
+        asides=_asides(verdict),
+        phases=tuple(map(phase_time, verdict.phases)),
+        slowest=tuple(slowest_tests(verdict, 10)),
+        speeds=collectives,
+        wheels=tuple(_wheel(package) for package in packages if package.verified),
+        changes=changes,
+        comparison=comparison,
+        notes=(*(install.notes if install else ()), *past.notes),
+    )

@@ -1,0 +1,126 @@
+"""What history says about the nights before a verdict. Damage costs a comparison, never a report."""
+
+import datetime as dt
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic_core import from_json
+
+from collective_ci.errors import UsageError
+from collective_ci.model.history import Night, SuiteHistory
+from collective_ci.model.verdict import Outcome, Verdict
+from collective_ci.report.text import plural
+
+MOST_NIGHTS = 14
+MARKS: dict[Outcome, str] = {
+    "passed": "p",
+    "failed": "f",
+    "known": "k",
+    "flaky": "y",
+    "skipped": "s",
+    "not_run": "n",
+}
+ABSENT = "."
+
+# Reports are written inside a cancel's few seconds, by a process that holds the whole verdict.
+_LARGEST_NIGHT = 4 * 1024 * 1024
+_MOST_BYTES = 24 * 1024 * 1024
+_HEAD_BYTES = 512 * 1024
+_MOST_FILES = 400
+_DAMAGE = (UsageError, OSError, ValueError, OverflowError)
+
+
+@dataclass(frozen=True)
+class PastNight:
+    night: Night
+    """Without its tests."""
+    marks: str
+    """One of MARKS, or ABSENT, for each of the verdict's tests. Empty where the tests were not read."""
+
+
+@dataclass(frozen=True)
+class Past:
+    known: bool = False
+    """A history folder was given."""
+    nights: tuple[PastNight, ...] = ()
+    """Oldest first."""
+    last_green: Night | None = None
+    notes: tuple[str, ...] = ()
+
+
+def in_utc(moment: dt.datetime) -> dt.datetime:
+    return moment.astimezone(dt.timezone.utc) if moment.tzinfo else moment.replace(tzinfo=dt.timezone.utc)
+
+
+def _read_head(path: Path) -> Night:
+    """A night without its tests, which are nearly all of a large file and stand at its end."""
+    if path.stat().st_size <= _HEAD_BYTES:
+        return Night.read(path)
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES).decode("utf-8-sig", errors="ignore")
+    fields = from_json(head, allow_partial=True)
+    if not isinstance(fields, dict) or "tests" not in fields:
+        return Night.read(path)
+    return Night.model_validate({**fields, "tests": {}})
+
+
+def _marks(night: Night, verdict: Verdict) -> str:
+    results = (night.tests.get(test.phase, {}).get(test.id) for test in verdict.tests)
+    return "".join(MARKS[result[0]] if result else ABSENT for result in results)
+
+
+@dataclass
+class _Reader:
+    history: SuiteHistory
+    verdict: Verdict
+    bytes_left: int
+    damaged: list[str] = field(default_factory=list)
+    too_large: int = 0
+
+    def read(self, path: Path, *, tests: bool) -> PastNight | None:
+        """None for a damaged file, and for the verdict's own night or a later one."""
+        try:
+            if not path.is_file():
+                return None
+            size = path.stat().st_size
+            fits = size <= min(_LARGEST_NIGHT, self.bytes_left)
+            night = Night.read(path) if tests and fits else _read_head(path)
+            started = in_utc(night.started)
+        except _DAMAGE:
+            self.damaged.append(path.name)
+            return None
+        self.bytes_left -= size if tests and fits else 0
+        if self.verdict.started and started >= in_utc(self.verdict.started):
+            return None
+        self.too_large += tests and not fits
+        marks = _marks(night, self.verdict) if tests and fits else ""
+        return PastNight(night.model_copy(update={"tests": {}, "started": started}), marks)
+
+    def latest_first(self, *, tests: bool) -> Iterator[PastNight]:
+        try:
+            paths = sorted(self.history.nights_folder.glob("*.json"), reverse=True)
+        except OSError:
+            paths = []
+            self.damaged.append(self.history.nights_folder.name)
+        return filter(None, (self.read(path, tests=tests) for path in paths[:_MOST_FILES]))
+
+    def notes(self) -> Iterator[str]:
+        if self.damaged:
+            count, example = plural(len(self.damaged), "file"), self.damaged[0]
+            yield f"{count} of the history could not be read, such as {example}."
+        if self.too_large:
+            yield f"The tests of {plural(self.too_large, 'night')} were too many to read for the grid."
+
+
+def read_past(verdict: Verdict, history: SuiteHistory | None, *, tests: bool = True) -> Past:
+    """The same answer before and after triage has recorded the verdict's own night."""
+    if history is None:
+        return Past()
+    reader = _Reader(history, verdict, _MOST_BYTES)
+    nights = [night for _, night in zip(range(MOST_NIGHTS), reader.latest_first(tests=tests), strict=False)]
+    # If tonight is the last green already, the one before it is among the nights.
+    green = reader.read(history.last_green_file, tests=False)
+    if green is None and verdict.class_ == "pass":
+        green = next((past for past in nights if past.night.class_ == "pass"), None)
+    return Past(True, tuple(reversed(nights)), green.night if green else None, tuple(reader.notes()))

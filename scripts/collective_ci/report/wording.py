@@ -1,0 +1,117 @@
+"""The few sentences that every report leads with."""
+
+from collective_ci.model.durations import format_duration
+from collective_ci.model.ranks import name_ranks
+from collective_ci.model.verdict import INFRA_CAUSES, Cause, Finding, Verdict
+from collective_ci.report.finding import by_fault, place
+from collective_ci.report.text import plural
+
+_NEXT_STEPS: dict[Cause, str] = {
+    "budget": "See where the time went. Then mend what is slow or stuck, add shards, or raise the budget.",
+    "install": "Nothing was tested. Mend the install, then run again.",
+    "stale_nightly": "Nothing was tested. Check that the index is still the one that upstream publishes to.",
+    "setup": "Mend the setup step that failed, then run again.",
+    "launcher": "Check that the launcher works on this runner, then run again.",
+    "preflight": "Check the runner, its devices and its libraries before you suspect the code.",
+    "world_size": "Fewer ranks met than were asked for. Check the launcher and the library that it starts.",
+    "too_few_tests": "Too few tests ran to prove anything. See why the others were skipped or not selected.",
+    "disk_full": "Free some space on the runner, then run again.",
+}
+
+
+def title(verdict: Verdict) -> str:
+    """The suite, with its scope and its shard."""
+    details = [verdict.scope, f"shard {verdict.shard}" if verdict.shard else None]
+    return f"{verdict.suite} ({', '.join(filter(None, details))})" if any(details) else verdict.suite
+
+
+def _urgency(fault: list[Finding]) -> int:
+    first = fault[0]
+    return 0 if first.stuck or first.cause == "budget" else 1 if first.cause in INFRA_CAUSES else 2
+
+
+def faults(verdict: Verdict) -> list[list[Finding]]:
+    """The faults that count, those that decide the class first."""
+    return sorted(by_fault(finding for finding in verdict.findings if finding.counts), key=_urgency)
+
+
+def tally(verdict: Verdict) -> str:
+    """`1 failed, 261 passed, 20 skipped, 4 skipped for too few devices`."""
+    counts = verdict.counts
+    parts = {
+        "failed": counts.failed,
+        "flaky": counts.flaky,
+        "not run": counts.not_run,
+        "passed": counts.passed,
+        "known to fail": counts.known,
+        "skipped": counts.skipped - verdict.device_skips,
+        "skipped for too few devices": verdict.device_skips,
+    }
+    return ", ".join(f"{count:,} {label}" for label, count in parts.items() if count > 0) or "no test results"
+
+
+def _timed_out(verdict: Verdict) -> str:
+    counted = [finding for finding in verdict.findings if finding.counts]
+    stuck = {(finding.phase, finding.test) for finding in counted if finding.stuck and finding.test}
+    spent = {finding.phase for finding in counted if finding.cause == "budget"}
+    parts = [f"{plural(len(stuck), 'test')} got stuck"] if stuck else []
+    if spent:
+        parts.append(f"{plural(len(spent), 'phase')} ran out of budget")
+    if not parts:
+        return "The run got stuck."
+    others = verdict.counts.failed - len(stuck)
+    return " and ".join(parts) + (f", and {others:,} more failed." if others > 0 and not spent else ".")
+
+
+def outcome(verdict: Verdict) -> str:
+    """What the class means tonight."""
+    counts = verdict.counts
+    if verdict.class_ == "pass":
+        passed = f"{plural(counts.passed + counts.flaky, 'test')} passed"
+        return f"{passed}, {counts.flaky:,} of them only on a retry." if counts.flaky else f"{passed}."
+    if verdict.class_ == "timeout":
+        return _timed_out(verdict)
+    if verdict.class_ == "test":
+        return f"{plural(counts.failed, 'test')} failed." if counts.failed else "The suite failed."
+    return {
+        "cancelled": f"The run was cancelled after {format_duration(verdict.seconds)}.",
+        "infra": "The suite could not do its job.",
+        "unclassified": "The run left no whole verdict, so the night proves nothing.",
+    }[verdict.class_]
+
+
+def next_step(verdict: Verdict) -> str:
+    if verdict.class_ == "unclassified":
+        return (
+            "Read the end of the job's log for a kill, a job timeout or a lost runner. "
+            'The command "collective-ci report" rebuilds what the journal knew.'
+        )
+    if verdict.class_ == "cancelled":
+        return "Run it again. If nobody cancelled it, the job's time limit is probably too short."
+    if verdict.class_ == "pass":
+        if verdict.counts.flaky:
+            return "Look at the flaky tests: they do not fail the night, but each did fail once."
+        return "Read the warnings." if verdict.warnings else "There is nothing to do."
+    found = faults(verdict)
+    if not found:
+        return "No cause was recorded. Read the job's log."
+    first = found[0][0]
+    if first.cause in _NEXT_STEPS:
+        return _NEXT_STEPS[first.cause]
+    return _where_to_look(first, several=len(found) > 1)
+
+
+def _where_to_look(finding: Finding, *, several: bool) -> str:
+    culprits = set(finding.culprit_ranks)
+    places = (group.place for group in finding.ranks if group.place and culprits & set(group.ranks))
+    spot = next(places, "" if finding.stuck else place(finding))
+    fault = "the first fault" if several else "the fault"
+    if culprits:
+        start = f"Start with {name_ranks(culprits)}" + (f" at {spot}" if spot else "")
+    elif finding.stuck and finding.ranks:
+        start = "No single rank stands out. Start by comparing what the ranks were doing"
+    else:
+        start = f"Start at {spot}" if spot else "Start with the output"
+    if finding.reproduce:
+        return f"{start}. The command under {fault} reproduces it."
+    return f"{start}, in {fault} below."
