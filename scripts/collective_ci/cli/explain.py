@@ -13,10 +13,11 @@ from collective_ci.diagnose.log_files import read_log
 from collective_ci.diagnose.logs import Explanation, explain_stream, explain_text
 from collective_ci.diagnose.rules import Rules, build_rules, read_user_rules
 from collective_ci.errors import UsageError
+from collective_ci.model.ranks import format_ranks
 from collective_ci.model.secrets import Masker
+from collective_ci.report.text import log_text
 
 _XML = re.compile(r"\s*(?:<\?xml|<!DOCTYPE (?!html)|(?:<!--[^>]*>\s*)*<(?:\w+:)?testsuites?\b)")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -76,12 +77,11 @@ def _for_people(found: Explanation, test: str | None) -> str:
     rows = {
         "test": test,
         "cause": found.cause,
-        "ranks": ", ".join(map(str, found.culprit_ranks)) or "none singled out",
+        "ranks": format_ranks(found.culprit_ranks) or "none singled out",
         "fingerprint": found.fingerprint,
-        # The bar keeps a line of the log from passing for a workflow command.
-        "message": message.replace("\n", f"\n{'|':>12} "),
+        "message": message.replace("\n", "\n" + " " * 13),
     }
-    return _CONTROL.sub("?", "\n".join(f"{name + ':':<13}{value}" for name, value in rows.items() if value))
+    return log_text("\n".join(f"{name + ':':<13}{value}" for name, value in rows.items() if value))
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -19,9 +19,15 @@ _CHAIN = re.compile(r"\s*(?:During handling of the above exception|The above exc
 _IGNORED = re.compile(r"\s*(?:Exception ignored (?:in|on|while)|--- Logging error ---)|.*Warning: ")
 _OWNER_ABOVE = re.compile(
     r"Process (\d{1,7}) (?:exited with error code \d+ and exception|terminated with the following error)"
-    r"|^\s*rank\s+: (\d{1,7}) \(local_rank|^Rank (\d{1,7}) exited with"
+    r"|^\s*rank\s+: (\d{1,7}) \(local_rank|^=   RANK (\d{1,7}) PID"
 )
 _OWNER_BELOW = re.compile(r"\s*exiting process (\d{1,7}) with exit code")
+_TEST_ABOVE = re.compile(
+    r"^(?:_+ (?:ERROR at \w+ of )?|(?:FAIL|ERROR)(?: \[[\d.]+s\])?: |\s*File .*, in |\S+\.py::)(?:\w+(?:\.|::))*(test\w*)"
+    r"|^\[ RUN      \] (\S+)"
+)
+_TEST_ENDED = re.compile(r"^\[ +(?:OK|FAILED|SKIPPED) +\]|\b(?:PASSED|SKIPPED)\b|^={5}")
+_TEST_IN_SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+?::(?:\w+::)*(\w+)")
 _NEW_SECTION = re.compile(r"\s*(?:[-=_*]{5}|\[ +[A-Z]+ +\]|Traceback |File \"|Exception raised from|frame #)")
 
 
@@ -143,6 +149,18 @@ class Window:
                 return int(owner[1])
             if _NEW_SECTION.match(later.text):
                 break
+        return None
+
+    def test(self, index: int) -> str | None:
+        """The name of the test that the line belongs to."""
+        if self[index].summary:
+            named = _TEST_IN_SUMMARY.search(self.raw[index], 0, LINE_LIMIT)
+            return named[1] if named else None
+        for earlier in self.above(index):
+            if _TEST_ENDED.search(earlier.text):
+                break
+            if named := _TEST_ABOVE.match(earlier.text):
+                return named[1] or named[2]
         return None
 
     def details(self, index: int, count: int) -> list[str]:

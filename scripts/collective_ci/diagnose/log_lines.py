@@ -15,10 +15,12 @@ _PREFIX = re.compile(
             r"\[rank(?P<torch>\d{1,7})\]: ?",
             r"\[(?:[\w@.-]+,)?\d*,?(?<=[,\[])(?P<mpi>\d{1,7})\] ?<std(?:out|err)>: ?",
             # torchrun's --tee counts within one node, so it names no rank.
-            r"\[(?:default|trainer)\d+\]:",
+            r"\[[A-Za-z][\w.:-]*\d\]:",
             # `srun --label`, MPICH's -prepend-rank, or the number of a test under `ctest -V`.
             r" {0,3}(?P<label>\d{1,5}): ",
             r"\[\d{1,5}\] ?(?!:)",
+            # NCCL's host, process, thread, device and place.
+            r"[\w.-]+:\d+:\d+ \[\d+\] (?:\S+:\d+ )?",
             # pdsh, Ray and vLLM, glog, Open MPI's host and pid, act.
             r"(?:\d{1,3}(?:\.\d{1,3}){3}|[a-z][a-z.-]*\d[a-z\d.-]*|localhost): ",
             r"\([\w.<> -]+ pid=\d+[^)]*\) ",

@@ -26,7 +26,6 @@ _RAISED = Rule.model_construct(cause="exception", pattern=(), level="failure")
 _SPEAKER = re.compile(r"\[(?:PG (?:ID )?0 (?:PG GUID 0(?:\(default_pg\))? )?)?Rank (\d{1,7})\]")
 _UNCAUGHT = re.compile(r"what\(\):|terminated with exception|terminate called|^F\d{4} |Terminating process")
 _ANNOUNCES = re.compile(r"(?::|: Failure|are not (?:close|equal)!|^AssertionError)$")
-_SLURM = re.compile(r"\bsrun: |\bslurmstepd")
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class Clue:
     """The rank that printed it."""
     label: int | None = None
     """The same, if the log is srun's."""
+    test: str | None = None
     by_user: bool = False
     chained: bool = False
     """Raised while the exception above it was being handled."""
@@ -94,7 +94,13 @@ class Scanner:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._shapes: Counter[int] = Counter()
-        self.saw_slurm = False
+        self._saw_srun = False
+        self.saw_torchrun = False
+
+    @property
+    def labels_are_ranks(self) -> bool:
+        """Under torchrun a task of srun is a node, and under ctest a label is a test's number."""
+        return self._saw_srun and not self.saw_torchrun
 
     def clues(self, chunks: Iterable[str]) -> Iterator[Clue]:
         """Each line is judged with REACH lines on either side of it in view."""
@@ -132,7 +138,9 @@ class Scanner:
     def _judge_all(self, window: Window, indexes: list[int]) -> Iterator[Clue]:
         raised = {window.end_of_traceback(index) for index in indexes if TRACEBACK in window.raw[index]}
         for index in sorted({*indexes, *(index for index in raised if index is not None)}):
-            self.saw_slurm = self.saw_slurm or bool(_SLURM.search(window.raw[index], 0, LINE_LIMIT))
+            line = window[index]
+            self._saw_srun |= line.text.startswith("srun: ") and line.label is None
+            self.saw_torchrun |= "local_rank" in line.text or "ChildFailedError" in line.text
             if clue := self._judge(window, index, index in raised or window.opens_pytest_error(index)):
                 yield clue
 
@@ -173,6 +181,7 @@ class Scanner:
             named=parse_ranks(match.groupdict().get("ranks") or ""),
             speaker=speaker,
             label=line.label,
+            test=window.test(index),
             by_user=rule in self._rules.user,
             chained=window.is_chained(index),
             aborts=bool(_UNCAUGHT.search(line.text)),

@@ -38,7 +38,9 @@ def _gather(chunks: Iterable[str], rules: Rules) -> list[Clue]:
         kinds[kind] += 1
         if kinds[kind] <= _CLUES_OF_A_KIND:
             clues.append(clue)
-    if scanner.saw_slurm:
+    if scanner.saw_torchrun:
+        return [replace(clue, named=()) if clue.message.startswith("srun: ") else clue for clue in clues]
+    if scanner.labels_are_ranks:
         return [replace(clue, speaker=clue.label) if clue.speaker is None else clue for clue in clues]
     return clues
 
@@ -116,7 +118,7 @@ def explain_stream(chunks: Iterable[str], rules: Rules) -> Explanation:
         return Explanation("unknown", (), "", fingerprint("unknown", ""))
     best = min(clues, key=lambda clue: (_LEVELS.index(clue.level), not clue.by_user, clue.cause == "unknown"))
     culprits = () if best.cause == "unknown" else _culprits(best, clues, everything)
-    return Explanation(best.cause, culprits, best.message, fingerprint(best.cause, best.message))
+    return Explanation(best.cause, culprits, best.message, fingerprint(best.cause, best.message, best.test))
 
 
 def explain_text(text: str, rules: Rules) -> Explanation:

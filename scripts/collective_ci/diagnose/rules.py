@@ -21,7 +21,7 @@ Level = Literal["root", "failure", "wait", "limit", "killed", "victim", "echo"]
 
 _BUILT_IN = Path(__file__).with_name("rules.yml")
 #: Lines that lead to an exception, whatever it is called.
-_LEADS = (r"Traceback \(most recent call last\)", r"(?m:(?:^|[ :])E   )", "srun: |slurmstepd")
+_LEADS = (r"Traceback \(most recent call last\)", r"(?m:(?:^|[ :])E   )", "srun: |local_rank: ")
 # What Rust's engine lacks or is slow at. Leaving it out only lets more lines through.
 _LOOSENINGS = (
     (r"\(\?<?[!=](?:\\.|[^()\\]|\((?:\\.|[^()\\])*\))*\)|\\b|(?<![\[\\])\^|(?<!\\)\$", ""),

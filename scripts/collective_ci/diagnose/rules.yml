@@ -91,7 +91,7 @@
     - 'Memory access fault by GPU|HW Exception by GPU|\bGPU Hang\b|HSA_STATUS_ERROR_[A-Z_]+'
     - 'NVRM: Xid|has fallen off the bus|GPU is lost|amdgpu.*(?:GPU reset|ring \S+ timeout|page fault)'
     - 'no kernel image is available|invalid device function|device kernel image is invalid'
-    - 'No (?:CUDA|HIP) GPUs are available|no (?:CUDA|ROCm)-capable device is detected|Found no NVIDIA driver'
+    - 'No (?:CUDA|HIP) GPUs are available|no (?:CUDA|ROCm)-capable device is detected|Found no NVIDIA driver|no GPUs found'
     - 'CUDA driver version is insufficient|Driver/library version mismatch|system not yet initialized'
     - 'busy or unavailable|CUDA unknown error|(?:CUDA|HIP) error: unknown error|_ERROR_DEVICE_LOST'
     - 'async fatal event|Failed to bind NVLink SHARP'
@@ -172,7 +172,7 @@
   pattern:
     - '(?i:connection (?:closed|reset) by (?:remote )?peer)|Socket closed|Socket unexpectedly closed'
     - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|Application timeout caused pair closure'
-    - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|Remote peer closed the connection|(?:gloo|Dist\w+Error|RuntimeError).*Broken pipe'
+    - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|Remote peer closed the connection|(?:gloo|NCCL WARN|Dist\w+Error|RuntimeError).*Broken pipe'
     - 'Got completion (?:from peer|with error)|MPI_ERR_PROC_FAILED|(?:ORTE|PRTE) has lost communication'
     - 'stopped sending heartbeats|heartbeat timeout|another task died|RendezvousClosedError'
     - 'Horovod has been shut down|(?:dump signal|timeout) (?:from|due to a collective timeout from) (?:another )?rank'
@@ -208,7 +208,8 @@
     - '^exitcode *: -(?:6|9)\b|failed \(exitcode: -(?:6|9)\)'
     - '(?:died|killed|terminated|CRASHED|[Rr]eceived|[Cc]aught)\b.{0,20}(?:SIG(?:ABRT|KILL)\b|[Ss]ignal:? (?:6|9)\b)'
     - 'Fatal Python error: |Signal: Aborted|Aborted +\(core dumped\)|^Killed$|\d+ (?:Killed|Aborted)  |Subprocess aborted'
-    - 'EXIT STRING: (?:Aborted|Killed)|(?i:(?:exit|return) ?(?:code|status):? (?:= )?(?:-6|-9|134|137)\b)'
+    - '^= +EXIT CODE: (?:4|6|7|8|9|11)$'
+    - 'EXIT STRING: (?:Aborted|Killed)|(?i:KILLED BY SIGNAL: [69]\b)|(?i:(?:exit|return) ?(?:code|status):? (?:= )?(?:-6|-9|134|137)\b)'
     - "worker '\\w+' crashed while running|node down: Not properly terminated"
     - 'MPI_ABORT was invoked on rank (?P<ranks>\d+) in communicator MPI_COMM_WORLD'
     - 'called MPI_Abort\(MPI_COMM_WORLD, -?\d+\) - process (?P<ranks>\d+)'

@@ -1,11 +1,31 @@
 """The building blocks of the config's sections."""
 
 import re
-from typing import Annotated, Any
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from collective_ci.model.durations import parse_duration
+
+
+def _kinds(annotation: Any) -> set[Any]:
+    """The outermost types that a key takes."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _kinds(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return {kind for member in get_args(annotation) for kind in _kinds(member)}
+    return {origin or annotation}
 
 
 class Section(BaseModel):
@@ -16,6 +36,24 @@ class Section(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_an_empty_section(cls, data: Any) -> Any:
+        return {} if data is None else data
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        """A key with nothing under it is an empty list or mapping, and `true` is not the number 1."""
+        if value is not None and not isinstance(value, bool):
+            return value
+        kinds = _kinds(cls.model_fields[str(info.field_name)].annotation)
+        if value is None:
+            return () if kinds == {tuple} else {} if kinds == {dict} else None
+        if kinds & {int, float} and bool not in kinds:
+            raise ValueError(f"expected a number, found `{_as_text(value)}`. Give one, or remove the key")
+        return value
 
 
 def check_name(name: str) -> str:

@@ -1,8 +1,7 @@
 """Read a YAML file strictly, and say in the file's own terms what is wrong with it."""
 
-import difflib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from collective_ci.errors import UsageError
+from collective_ci.model.config.problems import describe_problem
 from collective_ci.model.files import read_text
 from collective_ci.model.secrets import Masker
 
@@ -19,6 +19,7 @@ SIZE_LIMIT = 1024 * 1024
 _VALUE_LIMIT = 200_000
 _DEPTH_LIMIT = 20
 _MERGE_TAG = "tag:yaml.org,2002:merge"
+_NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 Location = tuple[str | int, ...]
 _Value = TypeVar("_Value")
@@ -35,6 +36,8 @@ class YamlDocument:
     path: Path
     data: Any
     lines: dict[Location, int]
+    blank: frozenset[Location] = frozenset()
+    """The keys with nothing under them, as opposed to `null`."""
 
     def where(self, location: Location) -> str:
         prefixes = (location[:length] for length in range(len(location), 0, -1))
@@ -49,49 +52,38 @@ class YamlDocument:
         try:
             return adapter.validate_python(data)
         except ValidationError as error:
-            known = set(_property_names(adapter.json_schema()))
-            problems = {self._describe(details, known): None for details in error.errors()[:10]}
+            schema = adapter.json_schema()
+            problems = [
+                f"{self.where(location)}: {describe_problem(details, location, schema)}"
+                for location, details in self._telling(error.errors())
+            ]
             raise UsageError(Masker()("\n".join(problems))) from error
 
-    def _describe(self, details: ErrorDetails, known: set[str]) -> str:
+    def _telling(self, errors: list[ErrorDetails]) -> list[tuple[Location, ErrorDetails]]:
+        """One error a value: a union complains once for each member, and a list for its entries too."""
+        located = [(self._locate(details), details) for details in errors[:100]]
+        parents = {location[:length] for location, _ in located for length in range(len(location))}
+        kept: dict[tuple[Location, object], tuple[Location, ErrorDetails]] = {}
+        for location, details in located:
+            missing = details["loc"] if details["type"] == "missing" else None
+            if missing or location not in parents:
+                kept.setdefault((location, missing), (location, details))
+        return list(kept.values())[:10]
+
+    def _locate(self, details: ErrorDetails) -> Location:
         # A location also names the members of unions, which are not in the file.
         location: Location = ()
         for part in details["loc"]:
             if (*location, part) in self.lines:
                 location += (part,)
-        last = str(details["loc"][-1]) if details["loc"] else ""
-        return f"{self.where(location)}: {_problem(details, last, known)}."
-
-
-def _problem(details: ErrorDetails, key: str, known: set[str]) -> str:
-    kind, given = details["type"], details["input"]
-    if kind == "extra_forbidden":
-        if key in known:
-            return "this key does not belong here. Check its indentation, or see docs/config.md"
-        close = difflib.get_close_matches(key, sorted(known), n=1)
-        return f"unknown key. Did you mean `{close[0]}`" if close else "unknown key. See docs/config.md"
-    if kind == "missing":
-        return f"the key `{key}` is missing. Add it"
-    if isinstance(given, str) and (unset := re.search(r"\$\{(\w+)\}", given)):
-        return f"${unset[1]} is not set. Set it, or give a default: ${{{unset[1]}:-value}}"
-    if kind == "value_error":
-        return details["msg"].removeprefix("Value error, ")
-    if kind in ("model_type", "dict_type"):
-        return f"expected `key: value` pairs, found {given!r:.60}. Check the indentation"
-    if kind in ("tuple_type", "list_type"):
-        return f"expected a list, found {given!r:.60}. Start each entry with `- `"
-    return f"{details['msg'].replace('Input should', 'this should')}, not {given!r:.60}"
-
-
-def _property_names(schema: Any) -> Iterator[str]:
-    for definition in (schema, *schema.get("$defs", {}).values()):
-        yield from definition.get("properties", ())
+        return location
 
 
 class _Reader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[Location, int] = {}
+        self.blank: set[Location] = set()
         self._values = 0
 
     def _refuse(self, node: yaml.Node, problem: str) -> UsageError:
@@ -108,7 +100,11 @@ class _Reader:
             return [self.value(item, (*location, i), depth + 1) for i, item in enumerate(node.value)]
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise self._refuse(node, f"YAML reads {node.tag!r} as a tag. Put the value in quotes")
+        if _NOT_TEXT.search(node.value):
+            raise self._refuse(node, "an escape here gives a character that is not text. Use single quotes")
         if node.tag.endswith(":null"):
+            if not node.value:
+                self.blank.add(location)
             return None
         if node.tag.endswith(":bool") and node.value in ("true", "false"):
             return node.value == "true"
@@ -141,6 +137,21 @@ class _Reader:
         return merged
 
 
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    problem, context = error.problem or "", error.context or ""
+    if "another document" in problem:
+        return "a second YAML document starts here. Remove the `---`"
+    if "double-quoted" in context and "escape" in problem:
+        fix = "Use single quotes around text with backslashes"
+    elif "quoted scalar" in context and error.context_mark:
+        fix = f"Close the quote that opens on line {error.context_mark.line + 1}"
+    elif "flow" in context and error.context_mark:
+        fix = f"Close the bracket on line {error.context_mark.line + 1}, and quote values that hold braces"
+    else:
+        fix = "Indent with spaces, and quote values that hold `: `, `*` or braces"
+    return f"this is not valid YAML: {problem}. {fix}"
+
+
 def read_yaml(path: Path) -> YamlDocument:
     return parse_yaml(path, read_text(path, SIZE_LIMIT))
 
@@ -150,12 +161,10 @@ def parse_yaml(path: Path, text: str) -> YamlDocument:
         node = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(
-            f"{path}, line {line}: this is not valid YAML: {error.problem}. "
-            "Indent with spaces, and quote values that hold `: `, `*` or braces."
-        ) from error
-    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{path}, line {line}: {_syntax_problem(error)}.") from error
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = str(error).splitlines()[0]
         raise UsageError(f"{path} is not valid YAML: {problem}. Check that it is the right file.") from error
     reader = _Reader(path)
-    return YamlDocument(path, reader.value(node, ()) if node else None, reader.lines)
+    data = reader.value(node, ()) if node else None
+    return YamlDocument(path, data, reader.lines, frozenset(reader.blank))

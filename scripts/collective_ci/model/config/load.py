@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic import Field, TypeAdapter
 
 from collective_ci.errors import UsageError
 from collective_ci.model.config.base import Name, Section
@@ -21,7 +21,7 @@ from collective_ci.model.config.triage import TriageConfig
 
 CONFIG_FILE = "collective-ci.yml"
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-((?:\$\{[^{}]*\}|(?!\$\{[^{}]*\})[^}])*))?\}")
 _XDIST = re.compile(r"\bpytest\b[^;&|\n]*\s(?:-n\s*|--numprocesses[=\s]+)(?:[1-9]|auto|logical)")
 
 
@@ -30,7 +30,7 @@ class ConfigFile(Section):
     """The environment that the suites share."""
     defaults: Suite = Suite()
     """Keys that every suite inherits."""
-    suites: dict[Name, Suite] = {}
+    suites: dict[Name, Suite] = Field(default_factory=dict)
     """One suite per variant."""
     triage: TriageConfig = TriageConfig()
     """Issues and tags."""
@@ -89,8 +89,13 @@ class Config:
 
 
 def _is_command(location: Location) -> bool:
-    parent, key = ("", "", *location)[-2:]
-    return parent != "env" and (key in ("run", "before", "after") or (parent == "setup" and key != "timeout"))
+    """The shell expands these itself, when they run."""
+    if location[:1] == ("suites",):
+        location = location[2:]
+    owner, parent, key = ("", "", "", *location)[-3:]
+    if parent == "install":
+        return key in ("before", "after")
+    return (parent == "setup" and isinstance(key, int)) or (owner in ("setup", "phases") and key == "run")
 
 
 def _expand(
@@ -108,12 +113,23 @@ def _expand(
         if escaped:
             return match[0][1:]
         if default is not None:
-            return environment.get(name) or default
+            return environment.get(name) or _VARIABLE.sub(replace, default)
         if name not in environment:
             unset.setdefault(location, name)
         return environment.get(name, match[0])
 
     return _VARIABLE.sub(replace, value)
+
+
+def _turn_on_blank_preflights(data: Any, document: YamlDocument) -> None:
+    """`preflight:` alone asks for the default checks."""
+    if not isinstance(data, dict):
+        return
+    suites = data["suites"].items() if isinstance(data.get("suites"), dict) else ()
+    sections = {("defaults",): data.get("defaults"), **{("suites", name): suite for name, suite in suites}}
+    for location, suite in sections.items():
+        if (*location, "preflight") in document.blank and isinstance(suite, dict):
+            suite["preflight"] = suite.get("preflight") or True
 
 
 def phase_problem(phase: Phase) -> str | None:
@@ -155,6 +171,7 @@ def load_config(path: Path, environment: Mapping[str, str] | None = None) -> Con
         raise document.error((), "the file is empty. Add `suites`, or start from `collective-ci init`")
     unset: dict[Location, str] = {}
     data = _expand(document.data, (), os.environ if environment is None else environment, unset)
+    _turn_on_blank_preflights(data, document)
     file = document.validate(TypeAdapter(ConfigFile), data)
     suites = {name: overlay(file.defaults, suite, keys=Suite) for name, suite in file.suites.items()}
     for name, suite in suites.items():

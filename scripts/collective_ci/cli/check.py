@@ -1,0 +1,112 @@
+"""`collective-ci check`: validate a config and the files that it names, and warn of what would mislead."""
+
+import argparse
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from collective_ci.cli.matrix import suite_jobs
+from collective_ci.cli.options import add_config, required_config
+from collective_ci.diagnose.known_failures import KnownFailure, read_known_failures, review_entries
+from collective_ci.diagnose.limits import nesting_warnings
+from collective_ci.diagnose.rules import read_user_rules
+from collective_ci.errors import UsageError
+from collective_ci.model.config.document import Location
+from collective_ci.model.config.load import Config
+from collective_ci.model.config.resolved import phase_names
+from collective_ci.model.durations import format_duration
+from collective_ci.model.secrets import Masker
+from collective_ci.report.text import log_text, plural
+
+_HOSTED_MINUTES = 360
+_HOSTED_LABELS = ("ubuntu-", "macos-", "windows-")
+_NAMED_ENTRIES = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+
+
+def _named_files(config: Config, key: str) -> Iterator[Path]:
+    """The files that the suites name under a key, each once."""
+    seen = set()
+    for name, suite in config.suites.items():
+        field = key.replace("-", "_")
+        own = field in config.file.suites[name].model_fields_set
+        location = (*(("suites", name) if own else ("defaults",)), key)
+        value = getattr(suite, field)
+        if not value or value in seen or location in config.unset:
+            continue
+        seen.add(value)
+        path = config.path.parent / value
+        if not path.exists():
+            fix = "Create it, or correct the path, which is relative to this file"
+            raise config.document.error(location, f"{path} does not exist. {fix}")
+        yield path
+
+
+def _entry_warnings(entries: Sequence[KnownFailure], today: dt.date) -> Iterator[str]:
+    yield from review_entries(entries, (), today, whole_suite=False)
+    broad = [entry.test for entry in entries if entry.name_only and not entry.expired(today)]
+    for test in broad[:_NAMED_ENTRIES]:
+        yield f"`{test}` is known by name only, which hides every failure of that test. Add `cause` or `message`."
+    if broad[_NAMED_ENTRIES:]:
+        yield f"{len(broad) - _NAMED_ENTRIES} more entries hide every failure of their tests in the same way."
+
+
+def _limit_warnings(config: Config, name: str) -> Iterator[str]:
+    suite = config.suites[name]
+    said = set()
+    for scope in (None, *suite.scopes):
+        resolved = config.suite(name, scope)
+        in_scope = f"in scope {scope}, " if scope else ""
+        for phase_name, phase in resolved.phases.items():
+            where = config.document.where(("suites", name, "phases", phase_names(suite).index(phase_name)))
+            for warning in nesting_warnings(phase):
+                if (phase_name, warning) not in said:
+                    said.add((phase_name, warning))
+                    yield f"{where}: {in_scope}{warning}."
+        job = suite_jobs(config, resolved, 1, None)[0]
+        runner, minutes = job["runs-on"], job["timeout-minutes"]
+        if isinstance(runner, str) and runner.startswith(_HOSTED_LABELS) and minutes > _HOSTED_MINUTES:
+            yield (
+                f"{config.document.where(('suites', name))}: {in_scope}the limits do not nest: the job needs "
+                f"{format_duration(minutes * 60)}, and GitHub ends one on {runner} after "
+                f"{_HOSTED_MINUTES // 60} h. Lower the limits, or set `runs-on`."
+            )
+
+
+def _expressions(value: Any, location: Location = ()) -> Iterator[Location]:
+    if isinstance(value, str) and "${{" in value:
+        yield location
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _expressions(item, (*location, key))
+
+
+def _warnings(config: Config, today: dt.date) -> Iterator[str]:
+    where = config.document.where
+    for location, variable in config.unset.items():
+        yield f"{where(location)}: ${variable} is not set here. The job that uses this key must set it."
+    for location in _expressions(config.document.data):
+        yield f"{where(location)}: GitHub does not expand ${{{{ }}}} in this file. Use a variable: ${{NAME}}."
+    for name in config.suites:
+        yield from _limit_warnings(config, name)
+    for path in _named_files(config, "known-failures"):
+        yield from (f"{path}: {warning}" for warning in _entry_warnings(read_known_failures(path), today))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    config = required_config(arguments)
+    if not config.suites and config.file.install is None:
+        raise UsageError(f"{config.path} has no suites and no install. Add a suite under `suites`.")
+    for path in _named_files(config, "rules"):
+        read_user_rules(path)
+    warnings = list(_warnings(config, dt.datetime.now(dt.timezone.utc).date()))
+    mask = Masker()
+    for warning in warnings:
+        print(log_text(mask(f"warning: {warning}")))
+    noted = f", {plural(len(warnings), 'warning')}" if warnings else ""
+    print(f"{config.path} is valid: {plural(len(config.suites), 'suite')}{noted}.")
+    return 0
