@@ -35,7 +35,7 @@ def headline(finding: Finding) -> str:
     culprits = name_ranks(finding.culprit_ranks)
     if re.search(rf"\b{culprits}(?![\d-]|, \d)", message, re.IGNORECASE):
         culprits = ""
-    if not finding.test or message.startswith(subject(finding)):
+    if not finding.test or message.startswith((f"{subject(finding)} ", f"{subject(finding)}:")):
         return f"{culprits.capitalize()}: {message}" if culprits else message
     if not culprits and message.startswith("Hung "):
         return f"{subject(finding)} h{message[1:]}"

@@ -26,7 +26,7 @@ _LINE_BREAK = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 # Controls, and the marks that make text display in another order than it has.
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NOT_A_CHARACTER = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
-_ADDRESS = re.compile(r"((?:(?:https?|ftp)://|www\.)[^\s`]*[^\s`.,;:)])", re.IGNORECASE)
+_ADDRESS = re.compile(r"((?:(?:https?|ftp)://|(?<![^\W_])www\.)[^\s`]*[^\s`.,;:)])", re.IGNORECASE)
 _SYNTAX = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _REFERENCE = re.compile(r"@|#(?=\d)|\bGH-(?=\d)|:(?=[\w+-]{1,40}:)", re.IGNORECASE)
