@@ -49,8 +49,9 @@ def _named_files(config: Config, key: str) -> Iterator[Path]:
 def _entry_warnings(entries: Sequence[KnownFailure], today: dt.date) -> Iterator[str]:
     yield from review_entries(entries, (), today, whole_suite=False)
     broad = [entry.test for entry in entries if entry.name_only and not entry.expired(today)]
+    fix = "Add `cause` or `message`."
     for test in broad[:_NAMED_ENTRIES]:
-        yield f"`{test}` is known by name only, which hides every failure of that test. Add `cause` or `message`."
+        yield f"`{test}` is known by name only, which hides every failure of that test. {fix}"
     if broad[_NAMED_ENTRIES:]:
         yield f"{len(broad) - _NAMED_ENTRIES} more entries hide every failure of their tests in the same way."
 

@@ -13,9 +13,9 @@ VERSION = 1
 
 #: Faults of the machine or the install, which make one issue however many tests they fail.
 _SHARED_CAUSES: frozenset[Cause] = frozenset(
-    {"import_error", "device_fault", "disk_full", "port_in_use", "install", "stale_nightly"}
-    | {"setup", "launcher", "preflight", "world_size", "too_few_tests", "budget"}
-)
+    {"import_error", "device_fault", "disk_full", "port_in_use", "install", "stale_nightly",
+     "setup", "launcher", "preflight", "world_size", "too_few_tests", "budget"}
+)  # fmt: skip
 _LINE_LIMIT = 1000
 
 # Linux's numbers, spelled out so that the host that reads a log makes no difference.
@@ -84,7 +84,7 @@ def _exit_codes(text: str) -> list[int]:
     return [int(first or second) for first, second in _EXIT_CODE.findall(text)]
 
 
-def _signal(text: str) -> str | None:
+def signal_in(text: str) -> str | None:
     """The signal that a message names, in any of the launchers' spellings."""
     if name := _SIGNAL_NAME.search(text):
         return name[1]
@@ -104,7 +104,7 @@ def _headline(message: str) -> str:
 
 def _identity(cause: Cause, message: str) -> str:
     text = _headline(message)
-    if cause == "crash" and (signal := _signal(text)):
+    if cause == "crash" and (signal := signal_in(text)):
         return f"SIG{signal}"
     numbers = [*_ERROR_NUMBER.findall(text), *_SIGNAL_NUMBER.findall(text), *map(str, _exit_codes(text))]
     if cause == "assertion":

@@ -128,7 +128,7 @@ def _shorten(text: str) -> str:
 
 def _outcome(element: Element) -> tuple[CaseOutcome, list[Element]]:
     """The outcome, and the elements that say why."""
-    results = TestCase.fromelem(element).result if len(element) else []
+    results = TestCase.fromelem(element).result if len(element) else []  # type: ignore[no-untyped-call]
     states = {element.get(name, "").lower() for name in ("status", "result")}
     failures = [result._elem for result in results if isinstance(result, Failure | Error)]
     skips = [result._elem for result in results if isinstance(result, Skipped)]

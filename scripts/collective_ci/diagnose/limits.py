@@ -45,7 +45,8 @@ def nesting_warnings(phase: Phase) -> list[str]:
     limits = [limit for limit in _limits(phase) if limit.seconds]
     return [
         f"the limits do not nest: {inner.name} ({format_duration(inner.seconds)}) is not below "
-        f"{outer.name} ({format_duration(outer.seconds)}), so it never fires. Lower the first, or raise the second"
+        f"{outer.name} ({format_duration(outer.seconds)}), so it never fires. "
+        "Lower the first, or raise the second"
         for inner, outer in combinations(limits, 2)
         if inner.depth < outer.depth and inner.seconds >= outer.seconds
     ]

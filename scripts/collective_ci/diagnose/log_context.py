@@ -22,8 +22,13 @@ _OWNER_ABOVE = re.compile(
     r"|^\s*rank\s+: (\d{1,7}) \(local_rank|^=   RANK (\d{1,7}) PID"
 )
 _OWNER_BELOW = re.compile(r"\s*exiting process (\d{1,7}) with exit code")
+_JOINING = re.compile(
+    r"(?:File .*|\S+:\d+:),? in (?:init_process_group|_new_process_group_helper|_create_c10d_store"
+    r"|\w*rendezvous\w*)$|File .*/jax/_src/distributed.py"
+)
 _TEST_ABOVE = re.compile(
-    r"^(?:_+ (?:ERROR at \w+ of )?|(?:FAIL|ERROR)(?: \[[\d.]+s\])?: |\s*File .*, in |\S+\.py::)(?:\w+(?:\.|::))*(test\w*)"
+    r"^(?:_+ (?:ERROR at \w+ of )?|(?:FAIL|ERROR)(?: \[[\d.]+s\])?: |\s*File .*, in |\S+\.py::)"
+    r"(?:\w+(?:\.|::))*(test\w*)"
     r"|^\[ RUN      \] (\S+)"
 )
 _TEST_ENDED = re.compile(r"^\[ +(?:OK|FAILED|SKIPPED) +\]|\b(?:PASSED|SKIPPED)\b|^={5}")
@@ -131,6 +136,15 @@ class Window:
 
     def is_ignored_by_python(self, index: int) -> bool:
         return bool(_IGNORED.match(next(self._before_traceback(index), Line("")).text))
+
+    def is_joining(self, index: int) -> bool:
+        """Whether the traceback that this line ends passes through the making of a process group."""
+        for earlier in self.above(index):
+            if _JOINING.match(earlier.text.lstrip()):
+                return True
+            if TRACEBACK in earlier.text or (earlier.text and not earlier.indent):
+                break
+        return False
 
     def owner(self, index: int) -> int | None:
         """The rank whose error a harness or torchrun is relaying here."""

@@ -11,6 +11,8 @@ _PREFIX = re.compile(
             # A downloaded Actions log, and `gh run view --log`.
             rf"\ufeff?(?:[^\t]*\t[^\t]*\t\ufeff?)?\[?\d{{4}}-\d\d-\d\d[T ]{_TIME}(?:Z|[-+][\d:]+)?\]?:? ?",
             r"##\[error\]",
+            # Jenkins, CircleCI, and the kernel.
+            rf"(?:[A-Z][a-z]{{2}} [ \d]\d )?{_TIME} |\[(?:[A-Z][a-z]{{2}} ){{2}}[ \d]\d {_TIME} \d{{4}}\] ",
             # PyTorch, then Open MPI's --tag-output.
             r"\[rank(?P<torch>\d{1,7})\]: ?",
             r"\[(?:[\w@.-]+,)?\d*,?(?<=[,\[])(?P<mpi>\d{1,7})\] ?<std(?:out|err)>: ?",

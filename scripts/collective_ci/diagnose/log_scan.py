@@ -21,6 +21,9 @@ _RANK_LIMIT = 4096
 
 _EXCEPTION_NAME = re.compile(r"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?:: |:?$)")
 _NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception): ")
+_SKIP = re.compile(r"(?:[\w.]+\.)?(?:SkipTest|Skipped|XFailed)\b")
+_NETWORK = re.compile(r"(?i)gloo|socket|connect|address|host|timed? ?out|deadline|DistStore|DistNetwork")
+_NOT_NETWORK = re.compile(r"(?:Value|Type|Attribute|Name|Key)Error")
 _RAISED = Rule.model_construct(cause="exception", pattern=(), level="failure")
 #: NCCL's watchdog counts ranks within a group, so only the default group names a rank.
 _SPEAKER = re.compile(r"\[(?:PG (?:ID )?0 (?:PG GUID 0(?:\(default_pg\))? )?)?Rank (\d{1,7})\]")
@@ -42,7 +45,7 @@ class Clue:
     test: str | None = None
     by_user: bool = False
     chained: bool = False
-    """Raised while the exception above it was being handled."""
+    """Raised while the exception above it was being handled, or a detail of the assertion above it."""
     aborts: bool = False
     """The process ends itself with SIGABRT after this line."""
 
@@ -88,6 +91,11 @@ def _message(window: Window, index: int, match: re.Match[str]) -> str:
     if _ANNOUNCES.search(text[-40:]):
         lines += window.details(index, 5)
     return "\n".join(map(_clip, lines))
+
+
+def _fails_to_join(window: Window, index: int) -> bool:
+    text = window[index].text.lstrip()
+    return bool(_NETWORK.search(text)) and not _NOT_NETWORK.match(text) and window.is_joining(index)
 
 
 class Scanner:
@@ -146,7 +154,9 @@ class Scanner:
 
     def _match(self, window: Window, index: int, raised: bool) -> tuple[Rule, re.Match[str]] | None:
         rules, raw, text = self._rules, window.raw[index], window[index].text.strip()
-        if found := rules.match_user(text) or rules.match_built_in(text):
+        if _SKIP.match(text):
+            return None
+        if found := rules.match_user(text) or rules.match_built_in(text, raised=raised):
             return found
         if raised and (name := _EXCEPTION_NAME.match(text)):
             return _RAISED, name
@@ -174,15 +184,19 @@ class Scanner:
         speaker = window.owner(index) if line.rank is None else line.rank
         if speaker is None and (tag := _SPEAKER.search(line.text)):
             speaker = int(tag[1])
+        by_user = rule in self._rules.user
+        cause, level = rule.cause, rule.level
+        if cause in ("exception", "collective_timeout") and not by_user and _fails_to_join(window, index):
+            cause, level = "rendezvous", "wait"
         return Clue(
-            cause=rule.cause,
-            level="echo" if line.summary else rule.level,
+            cause=cause,
+            level="echo" if line.summary else level,
             message=_message(window, index, match),
             named=parse_ranks(match.groupdict().get("ranks") or ""),
             speaker=speaker,
             label=line.label,
             test=window.test(index),
-            by_user=rule in self._rules.user,
-            chained=window.is_chained(index),
+            by_user=by_user,
+            chained="compared" in match.groupdict() or window.is_chained(index),
             aborts=bool(_UNCAUGHT.search(line.text)),
         )

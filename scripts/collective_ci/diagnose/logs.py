@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from collective_ci.diagnose.fingerprint import fingerprint
+from collective_ci.diagnose.fingerprint import fingerprint, signal_in
 from collective_ci.diagnose.log_scan import Clue, Scanner
 from collective_ci.diagnose.rules import Level, Rules
 from collective_ci.model.verdict import Cause
@@ -50,29 +50,47 @@ def _ranks(clue: Clue) -> tuple[int, ...]:
     return clue.named or (() if clue.speaker is None else (clue.speaker,))
 
 
-def _without_consequences(clues: Sequence[Clue]) -> list[Clue]:
-    """Leave out what follows from an earlier line, such as a victim's own exception or abort."""
-    kept: dict[int, Clue] = {}
+def _without_chains(clues: Sequence[Clue]) -> list[Clue]:
+    """One clue for each chain of exceptions: the first with a specific cause, else the last."""
+    kept: list[Clue] = []
     latest: dict[int | None, int] = {}
-    victims: set[int] = set()
+    for clue in clues:
+        place = latest.get(clue.speaker)
+        if clue.chained and place is not None and not clue.by_user:
+            handled = kept[place]
+            if handled.cause in _GENERAL and (clue.cause not in _GENERAL or clue.level == handled.level):
+                kept[place] = clue
+                continue
+            if clue.cause in _GENERAL and handled.cause not in (*_GENERAL, "unknown"):
+                continue
+        latest[clue.speaker] = len(kept)
+        kept.append(clue)
+    return kept
+
+
+def _without_consequences(clues: Sequence[Clue]) -> list[Clue]:
+    """Leave out what a victim does after it has given up, and rank an abort below its reason."""
+    kept = []
+    victims: set[int | None] = set()
     aborted = any(clue.aborts for clue in clues)
-    for place, clue in enumerate(clues):
-        general = clue.cause in _GENERAL and not clue.by_user
-        if (general or clue.cause == "crash") and _ranks(clue) and victims.issuperset(_ranks(clue)):
+    for clue in _without_chains(clues):
+        follows = clue.cause in (*_GENERAL, "crash") and not clue.by_user
+        if follows and _ranks(clue) and victims.issuperset(_ranks(clue)):
             continue
-        if aborted and clue.level == "killed" and not clue.aborts:
-            clue = replace(clue, level="echo")
-        if general and clue.chained and (handled := kept.get(latest.get(clue.speaker, -1))):
-            if handled.cause not in _GENERAL:
-                continue
-            if clue.level == handled.level:
-                kept[latest[clue.speaker]] = clue
-                continue
-        if clue.cause in _WAITED and clue.speaker is not None:
+        if clue.cause in _WAITED:
             victims.add(clue.speaker)
-        kept[place] = clue
-        latest[clue.speaker] = place
-    return list(kept.values())
+        explained = aborted and clue.level == "killed" and signal_in(clue.message) == "ABRT"
+        kept.append(replace(clue, level="echo") if explained else clue)
+    return kept
+
+
+def _best(clues: Sequence[Clue]) -> Clue:
+    best = min(clues, key=lambda clue: (_LEVELS.index(clue.level), not clue.by_user, clue.cause == "unknown"))
+    if best.level in ("wait", "limit") and not best.by_user:
+        # A kill after a timeout is the clean-up. One before it is what the others waited for.
+        first = next(clue for clue in clues if clue.level in ("wait", "limit", "killed"))
+        return first if first.level == "killed" else best
+    return best
 
 
 def _sole(ranks: Iterable[int]) -> tuple[int, ...]:
@@ -80,25 +98,35 @@ def _sole(ranks: Iterable[int]) -> tuple[int, ...]:
     return distinct if len(distinct) == 1 else ()
 
 
+def _seen_to_end(best: Clue, clues: Sequence[Clue], *, with_victims: bool) -> tuple[int, ...]:
+    """The one rank that the launcher saw end, if it ended in a way that fits the fault."""
+    ends = [clue for clue in clues if clue.cause in ("crash", "unknown") and _ranks(clue)]
+    if with_victims:
+        ends = [clue for clue in ends if clue.cause == "crash" and clue.level != "echo"]
+    if best.cause == "crash":
+        ends = [clue for clue in ends if signal_in(clue.message) in (None, signal_in(best.message) or "ABRT")]
+    elif best.cause != "out_of_memory":
+        ends = [clue for clue in ends if signal_in(clue.message) != "KILL"]
+    return _sole(rank for clue in ends for rank in _ranks(clue))
+
+
 def _culprits(best: Clue, clues: Sequence[Clue], everything: Sequence[Clue]) -> tuple[int, ...]:
     """A fault that several ranks share singles out none of them."""
+    if best.by_user and best.named:
+        return best.named
     alike = [clue for clue in clues if clue.cause == best.cause]
     if best.cause in _NOTICED:
         blamed = {clue.named for clue in alike if clue.named}
         waiting = {clue.speaker for clue in everything if clue.cause == best.cause}
         return next(iter(blamed)) if len(blamed) == 1 and waiting.isdisjoint(*blamed) else ()
-    if best.by_user and best.named:
-        return best.named
     peers = [clue for clue in alike if clue.level == best.level]
+    if best.cause == "unknown" or best.level in ("victim", "echo"):
+        return _sole(rank for clue in peers for rank in clue.named) if best.cause != "unknown" else ()
     if ranks := [rank for clue in peers for rank in _ranks(clue)]:
         return _sole(ranks) if _ranks(best) or best.cause not in _GENERAL or _repeats(best, peers) else ()
-    # The line names nobody. The launcher may, if it saw one rank end and that rank cannot be a victim.
-    ends = [clue for clue in clues if clue.cause in ("crash", "unknown") and _ranks(clue)]
-    if any(clue.cause in _WAITED for clue in everything):
-        ends = [clue for clue in ends if clue.cause == "crash" and clue.level != "echo"]
-    if sum(_same_fault(clue, best) for clue in peers) > 1:
+    if any(clue is not best and _same_fault(clue, best) for clue in peers):
         return ()
-    return _sole(rank for clue in ends for rank in _ranks(clue))
+    return _seen_to_end(best, clues, with_victims=any(clue.cause in _WAITED for clue in everything))
 
 
 def _same_fault(one: Clue, other: Clue) -> bool:
@@ -116,8 +144,8 @@ def explain_stream(chunks: Iterable[str], rules: Rules) -> Explanation:
     clues = _without_consequences(everything)
     if not clues:
         return Explanation("unknown", (), "", fingerprint("unknown", ""))
-    best = min(clues, key=lambda clue: (_LEVELS.index(clue.level), not clue.by_user, clue.cause == "unknown"))
-    culprits = () if best.cause == "unknown" else _culprits(best, clues, everything)
+    best = _best(clues)
+    culprits = _culprits(best, clues, everything)
     return Explanation(best.cause, culprits, best.message, fingerprint(best.cause, best.message, best.test))
 
 

@@ -86,9 +86,10 @@ class Rules:
                 return rule, match
         return None
 
-    def match_built_in(self, text: str) -> tuple[Rule, re.Match[str]] | None:
+    def match_built_in(self, text: str, *, raised: bool = False) -> tuple[Rule, re.Match[str]] | None:
+        """A line that is known to have been raised is an error even if it reads like a warning."""
         for rule, sieve in self._sieves:
-            if sieve(text):
+            if sieve(text) and not (raised and rule.cause == "ignore"):
                 for pattern in rule.pattern:
                     if match := re.search(pattern, text):
                         return rule, match

@@ -12,40 +12,43 @@
   level: failure
   pattern:
     - '(?P<compared>)Expected (?:zero exit code|exit code 0) but got -(?:4|7|8|11)\b'
-    - '(?P<compared>)Expect process \d+ exit code to match Process 0 exit code of -?\d+, but got -(?:4|7|8|11)\b'
+    - '(?P<compared>)Expect process (?P<ranks>\d+) exit code to match Process 0 exit code of 0, but got -(?:4|7|8|11)\b'
+    - '^Failed: Worker (?P<ranks>\d+) killed by signal (?:4|7|8|11)\b'
 - cause: crash
   level: killed
   pattern:
     - '(?P<compared>)Expected (?:zero exit code|exit code 0) but got -\d+'
     - '(?P<compared>)Expect process \d+ exit code to match Process 0 exit code of -?\d+, but got -\d+'
+    - '^Failed: Worker (?P<ranks>\d+) killed by signal'
 - cause: assertion
   level: failure
   pattern:
     - '^(?:Expected equality of these values:|The difference between .* which exceeds|Value of: |Expected: \()'
+    - '^# Out of bounds values *: \d+ FAILED'
 - cause: rendezvous
   level: wait
   pattern:
     - 'Open MPI failed to TCP connect to a peer MPI process'
-    - '(?P<message>DEADLINE_EXCEEDED: Deadline Exceeded)|(?P<compared>)CoordinationService/RegisterTask'
+    - '(?P<message>DEADLINE_EXCEEDED: Deadline Exceeded)|CoordinationService/RegisterTask'
 - cause: hang
   level: limit
   pattern:
     - '^(?:Failed: |\++ )Timeout (?:\(?>[\d.]+s|\++$)'
-    - 'Test hanged, exiting'
+    - '^(?![^:]*[("])(?:.*[ :])?Test hanged, exiting|^Failed: Worker \d+ hung'
 
 # Warnings, advice, code and the names of tests.
 - cause: ignore
   pattern:
     - '^(?:\S+:\d+: )?[\w.]*Warning: '
     - '^\[?[WI]\d{3,4} \d\d:\d\d|^\[[WI] \S+:\d+\]|^: [WI] \S+:\d+\]|^[WI] \S+\.(?:cc|cpp|h):\d+\]'
-    - '^.{0,80}?(?:\b(?:WARNING|INFO|DEBUG)\b[\]: |-]|\[(?i:warn|warning|info|debug)\])'
-    - '^(?i:warning)\b|^##\[(?:warning|group|debug)\]|\bUCX +WARN\b'
-    - '^(?:raise|except|return|with|def|class|elif|if|print|from|import) .*[(:"]|^(?:#|>|\$|\+) |^print\('
+    - '^(?:(?!Error|error).){0,120}?(?:(?<!=)\b(?:WARNING|INFO|DEBUG)\b[\]: |-]|\[(?i:warn|warning|info|debug)\])'
+    - '^(?i:warning)\b|^##\[(?:warning|group|debug)\]|\bUCX +WARN\b|\(ignored\)$|NCCL WARN .*\bignoring\b'
+    - '^(?:raise|except|return|with|def|class|elif|if|print|from|import) .*[(:"]|^(?:#|>|\$|\+|│|└|-+>) |^print\('
     - '^(?:self|logger|logging|log|warnings|pytest)\.[a-z]\w*\(|^@\w|^[a-z_]\w* += '
     - '^(?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|::\S.* (?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. (?:ok$|skipped)'
     - '^\[ +(?:RUN|OK|SKIPPED) +\]|^_{3,} .* _{3,}$|^File ".*", line \d+|^frame #\d+'
-    - '^(?:Which is|Actual|Expected|Value of): |^(?:unittest\.case\.SkipTest|Skipped|XFailed)\b'
-    - '(?i:\b(?:will retry|retrying|trying again|falling back))'
+    - '^(?:Which is|Actual|Expected|Value of): '
+    - '^(?![\w.]*(?:Error|Exception): ).*(?i:\b(?:will retry|retrying|trying again|falling back))'
 
 - cause: assertion
   level: failure
@@ -59,7 +62,8 @@
     - 'No space left on device|Disk quota exceeded|\bENOSPC\b'
     - 'insufficient shared memory \(shm\)|out of shared memory'
     - 'Error while creating shared memory segment|failed to extend /dev/shm/'
-    - 'PytorchStreamWriter failed writing file|not enough space for /\S+'
+    - 'PytorchStreamWriter failed writing file|not enough space for /\S+|unexpected pos \d+ vs \d+'
+    - 'Not enough (?:free )?disk space|[Nn]ot enough space (?:on|in) |unable to (?:write to|resize) file </torch_'
 
 - cause: port_in_use
   pattern:
@@ -69,6 +73,7 @@
 
 - cause: out_of_memory
   pattern:
+    - '\btasks? (?P<ranks>[\d,-]+): Out Of Memory'
     - '(?P<message>(?:CUDA|HIP|XPU|NPU|MPS backend) out of memory)'
     - '\bOutOfMemoryError: |^(?:[\w.]+\.)?_?(?:Array)?MemoryError\b|std::bad_alloc'
     - '(?i:\bout[ -]of[ -]memory\b)(?! (?:\w+ ){0,3}(?:if|may|might|can)\b)'
@@ -78,8 +83,8 @@
     - "DefaultCPUAllocator: (?:can't allocate|not enough) memory|Cannot allocate memory"
     - 'Failed to (?:CUDA (?:host )?[cm]?alloc(?: async)?|[cm]alloc) \d+ bytes'
     - '\boom[-_]kill|\bOOMKilled\b|Exceeded (?:job|step) memory limit|exceeded memory limit'
-    - '\btasks? (?P<ranks>[\d,-]+): Out Of Memory'
-    - 'due to the node running low on memory'
+    - 'due to the node running low on memory|Unable to allocate [\d.]+ ?[KMGTP]i?B|[Ff]ailed to allocate [\d.]+ ?[KMGT]i?B'
+    - 'MPI_ERR_NO_MEM|Allocation would exceed memory limit|insufficient virtual memory'
 
 - cause: device_fault
   pattern:
@@ -94,14 +99,17 @@
     - 'No (?:CUDA|HIP) GPUs are available|no (?:CUDA|ROCm)-capable device is detected|Found no NVIDIA driver|no GPUs found'
     - 'CUDA driver version is insufficient|Driver/library version mismatch|system not yet initialized'
     - 'busy or unavailable|CUDA unknown error|(?:CUDA|HIP) error: unknown error|_ERROR_DEVICE_LOST'
+    - 'amdgpu\b.*(?:sq_intr: error|VM_L2_PROTECTION_FAULT)|Unable to determine the device handle|\bXid \d+'
+    - 'Unable to initialize backend .(?:cuda|rocm|gpu|tpu)|NVIDIA driver on your system is too old'
     - 'async fatal event|Failed to bind NVLink SHARP'
     - 'block: \[[\d,]+\], thread: \[[\d,]+\] Assertion'
 
 - cause: import_error
   pattern:
     - '\b(?:ModuleNotFoundError|ImportError): '
-    - 'undefined symbol: |cannot open shared object file|error while loading shared libraries'
-    - "version .[A-Z]+_[\\d.]+' not found|: No module named "
+    - '(?:Error|[Ee]rror)\b.*(?:undefined symbol: |cannot open shared object file)|error while loading shared libraries'
+    - 'symbol lookup error|Could not load (?:this )?library'
+    - "version .[A-Z]+_[\\d.]+' not found|python[\\d.]*: No module named "
     - 'Mismatched NCCL version detected|NCCL version mismatch with'
     - 'operator \w+::\w+ does not exist|numpy\.dtype size changed|cannot load MPI library'
     - 'compiled with different CUDA (?:major )?versions|jaxlib (?:is )?version \S+,? (?:is newer|but this)'
@@ -131,7 +139,17 @@
     - 'srun: (?:unrecognized|invalid) option|srun: error: Task launch for \S+ failed'
     - '(?:torchrun|run\.py|launch\.py): error: '
     - 'Duplicate GPU detected'
+    - 'It looks like (?:orte|opal|prte|pmix)_init failed|A requested component was not found'
+    - '(?:mpirun|mpiexec|prterun)\S* (?:could not find anything to do|does not support recursive calls)'
+    - '(?:Open RTE|PRTE) (?:was unable to open the hostfile|detected a parse error in the hostfile)'
+    - 'No executable was specified on the|Your job has requested more processes than|Could not resolve hostname'
+    - 'srun: error: (?:Application launch failed|.*[Pp]lugin|Only allocated|Step requested)|Unable to create step'
     - 'environment variable (?:RANK|WORLD_SIZE|MASTER_ADDR|MASTER_PORT) expected, but not set'
+
+- cause: rendezvous
+  level: wait
+  pattern:
+    - 'Barrier timed out.*(?:PjRT_Client_Connect|Wait_for_all_tasks_to_register)|with a different incarnation'
 
 - cause: collective_timeout
   level: wait
@@ -142,6 +160,8 @@
     - 'Timed out waiting \d+ms for (?:send|recv) operation|\b(?:Read|Write) timeout \['
     - 'Termination timeout for .* exceeded|Expected \d+ threads to join the rendezvous'
     - 'timed out in monitoredBarrier|Barrier timed out|Operation timed out!'
+    - '\[(?P<ranks>[\d, ]+)\] finished collective #\d+, but didn.t join'
+    - 'timed out in call to wait\(\)|Work\w+\(.*\) timed out|Timeout at NCCL work|[Cc]ollective \w* ?timed out'
     - 'One or more (?:tensors were submitted to be reduced|rank .* is stalled)'
 
 - cause: hang
@@ -152,6 +172,7 @@
     - 'DUE TO TIME LIMIT|has exceeded the maximum execution time|The action .* has timed out'
     - 'time limit for job execution has been reached|APPLICATION TIMED OUT'
     - "watchdog got stuck for \\d+ seconds|Heartbeat monitor timed out"
+    - '^multiprocessing\.context\.TimeoutError|Watchdog.s? (?:hang|is stuck)|[Tt]est timed out after'
     - '\bTimeoutExpired: |Process completed with exit code 124\b|^timeout: sending signal'
 
 - cause: rendezvous
@@ -165,6 +186,8 @@
     - '(?:gloo|socket|[Cc]onnect|Dist\w+Error|RuntimeError).*(?:Connection refused|No route to host|Network is unreachable)'
     - 'Bootstrap : no socket interface found|socket\w+: [Cc]onnect (?:to \S+ )?(?:failed|returned)|Call to connect returned'
     - 'DEADLINE_EXCEEDED.*(?:RegisterTask|GetKeyValue|[Cc]onnect)|Gloo context initialization failed'
+    - 'gloo/transport/\w+/(?:address|device)\.cc|address family mismatch|GlooDeviceFactory|makeDeviceFor'
+    - 'wrong magic|NET/\w+ : [Nn]o (?:usable listening )?interface found|MPI_ERR_UNREACH|Destination is unreachable'
     - 'network addresses of \(.*\) cannot be retrieved|unable to reach each other for MPI'
 
 - cause: peer_lost
@@ -175,6 +198,8 @@
     - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|Remote peer closed the connection|(?:gloo|NCCL WARN|Dist\w+Error|RuntimeError).*Broken pipe'
     - 'Got completion (?:from peer|with error)|MPI_ERR_PROC_FAILED|(?:ORTE|PRTE) has lost communication'
     - 'stopped sending heartbeats|heartbeat timeout|another task died|RendezvousClosedError'
+    - 'successfully reached monitoredBarrier, but|OFI poll failed|Endpoint timeout|[Tt]ransport retry count(?:er)? exceeded'
+    - 'Socket recv failed while polling|[Pp]rocess failed, error stack|Communication error with rank|\bActorDiedError\b'
     - 'Horovod has been shut down|(?:dump signal|timeout) (?:from|due to a collective timeout from) (?:another )?rank'
 
 # A signal that a process brings on itself.
@@ -182,6 +207,7 @@
   level: failure
   pattern:
     - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal (?:4|7|8|11)\b'
+    - 'exit status of rank (?P<ranks>\d+): killed by signal (?:4|7|8|11)\b'
     - '\brank (?P<ranks>\d+) died from signal (?:4|7|8|11)\b'
     - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?:SEGV|ILL|BUS|FPE)'
     - '\btasks? (?P<ranks>[\d,-]+): (?:Segmentation fault|Illegal instruction|Bus error|Floating point exception)'
@@ -190,7 +216,15 @@
     - 'Segmentation (?:fault|violation)|Illegal instruction|\bBus error|Floating[ -]point exception|\bSegFault\b|\(SEGFAULT\)'
     - '(?i:(?:exit|return) ?(?:code|status):? (?:= )?(?:-11|-4|-7|-8|139|132|135|136)\b)'
     - 'double free or corruption|(?:free|malloc|munmap_chunk|realloc)\(\): |corrupted (?:size|double-linked)'
-    - 'stack smashing detected|ERROR: AddressSanitizer'
+    - 'stack smashing detected|ERROR: AddressSanitizer|Caught signal number (?:4|7|8|11)\b'
+
+# Errors of the device that are often a program's own fault, or follow from running out of memory.
+- cause: device_fault
+  level: failure
+  pattern:
+    - '\b(?:CUDA|Cuda|HIP|Hip) (?:runtime |driver )?(?:error|failure)\b|\b(?:CUDA_ERROR_[A-Z]|(?:hip|cuda)Error[A-Z])'
+    - 'CU(?:BLAS|DNN)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)|miopenStatus(?:Internal|Unknown)Error'
+    - 'unhandled cuda error|ncclUnhandledCudaError|\bnvml\w+\(.*\) failed'
 
 - cause: assertion
   level: failure
@@ -201,7 +235,8 @@
 - cause: crash
   level: killed
   pattern:
-    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal (?!15\b|2\b)\d+'
+    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on(?: signal (?!15\b|2\b)\d+| signal$|$)'
+    - 'is killed by signal: (?:Killed|Aborted)'
     - '\brank (?P<ranks>\d+) died from signal (?!15\b|2\b)\d+'
     - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?!TERM|INT)'
     - '\btasks? (?P<ranks>[\d,-]+): (?:Aborted|Killed)'
@@ -220,17 +255,27 @@
   pattern:
     - '^exitcode *: [1-9]'
     - '\btasks? (?P<ranks>[\d,-]+): Exited with exit code'
-    - '\b[Pp]rocess (?P<ranks>\d+) (?:terminated|exited) with (?:exit|error) code'
+    - '\b[Pp]rocess (?P<ranks>\d+) (?:terminated with exit code|exited with error code \d+ and exception)'
     - '^Process name: \[\[?[\w@.,-]+\]?,(?P<ranks>\d+)\]'
     - '\b(?:ChildFailedError|ProcessRaisedException|ProcessExitedException|SignalException|RemoteTraceback)\b'
     - '^(?:KeyboardInterrupt|SystemExit)\b|BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
 
+- cause: launcher
+  level: victim
+  pattern:
+    - 'An error occurred in MPI_Init|It looks like MPI_INIT failed|Fatal error in \w*_Init(?:_thread)?\b'
+
+# Errors of communication, which a victim has as often as a culprit.
 - cause: exception
   level: echo
   pattern:
+    - '^RuntimeError: Process(?:es)? (?P<ranks>[\d ]+) exited with error code'
+    - '^(?:[\w.]+\.)?(?:RuntimeError|Connection\w+Error)\b.*(?i:gloo/transport|socket|\bpeer\b|connect|TCPStore|barrier)'
+    - 'Other MPI error|Unknown error class|MPI_ERR_(?:OTHER|INTERN|IN_STATUS)'
     - '^(?:[\w.]+\.)?(?:CalledProcessError|BrokenPipeError|EOFError|BrokenProcessPool|ExceptionGroup)\b'
     - '^RuntimeError: DataLoader worker .* exited unexpectedly'
-    - 'NCCL (?:error|Error|failure|operation)\b|\bnccl(?:System|Internal|UnhandledCuda)Error|\bDist(?:Backend|Network)Error: '
+    - '^(?!.*invalid (?:usage|argument)).*(?:NCCL (?:error|Error|failure|operation)\b|\bDist(?:Backend|Network)Error: )'
+    - '\bnccl(?:System|Internal)Error'
 
 - cause: exception
   level: failure
@@ -238,12 +283,17 @@
     - '^(?:[\w.]+\.)?(?:[A-Z]\w*(?:Error|Exception)|Exception)(?:: |:?$)'
     - 'C\+\+ exception with description|^what\(\): '
     - '\*\*\* An error occurred in MPI_|Fatal error in (?:P?MPI|internal)_\w+'
-    - 'NCCL WARN (?:Cuda|HIP) failure'
+    - 'NCCL (?:error|Error|failure|operation)\b'
 
 - cause: exception
   level: echo
   pattern:
     - '\b[A-Z]\w*(?:Error|Exception): '
+
+- cause: launcher
+  level: echo
+  pattern:
+    - '^\[mpiexec@\S+\] .*(?:failed|error)|\bORTE_ERROR_LOG: |\bPMIX ERROR: '
 
 - cause: assertion
   level: echo

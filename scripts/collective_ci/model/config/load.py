@@ -126,7 +126,10 @@ def _turn_on_blank_preflights(data: Any, document: YamlDocument) -> None:
     if not isinstance(data, dict):
         return
     suites = data["suites"].items() if isinstance(data.get("suites"), dict) else ()
-    sections = {("defaults",): data.get("defaults"), **{("suites", name): suite for name, suite in suites}}
+    sections: dict[Location, Any] = {
+        ("defaults",): data.get("defaults"),
+        **{("suites", name): suite for name, suite in suites},
+    }
     for location, suite in sections.items():
         if (*location, "preflight") in document.blank and isinstance(suite, dict):
             suite["preflight"] = suite.get("preflight") or True
