@@ -111,7 +111,7 @@ def test_on_change_only_news_is_sent(notify, webhook, tmp_path, before, tonight,
 
 def test_a_missing_verdict_is_a_change_also_after_triage_has_recorded_it(notify, webhook, tmp_path):
     record(tmp_path / "history", verdict(), 1)
-    record(tmp_path / "history", verdict(class_="unclassified"), 0, run_url=RUN)
+    record(tmp_path / "history", verdict(class_="unclassified"), 0, run_url=RUN, dated=False)
     notify(urls=webhook.url, flags=["--when", "change", "--suite", "c10d"])
     assert "The night before: pass." in webhook.posts[0]["message"]
 
@@ -186,6 +186,17 @@ def test_an_entry_that_cannot_be_used_is_reported_and_is_not_fatal(notify, webho
     assert "notify[1] was not notified. Its URL is empty." in output
     assert "no suite 'c11d'" in output
     assert len(webhook.posts) == 1
+
+
+def test_an_entry_may_be_a_url_alone(notify, webhook):
+    notify(verdict(), config=f"notify:\n  - {webhook.url}\n")
+    assert [post["type"] for post in webhook.posts] == ["success"]
+
+
+def test_a_file_in_place_of_the_folder_raises_no_false_alarm(notify, webhook, tmp_path):
+    (tmp_path / "results").touch()
+    assert "results is a file" in notify(urls=webhook.url, exit_code=2)
+    assert not webhook.posts
 
 
 def test_a_broken_config_is_news_too(notify, webhook):

@@ -151,6 +151,8 @@ def _notify(arguments: argparse.Namespace, config: Config | None, problems: tupl
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.folder.is_file():
+        raise UsageError(f"{arguments.folder} is a file. Give the folder that holds the results.")
     if arguments.run_url and not web_address(arguments.run_url):
         raise UsageError("--run-url is not a web address. Give one like https://host/path, with no password.")
     try:

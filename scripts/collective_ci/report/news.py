@@ -58,7 +58,7 @@ def suite_news(verdict: Verdict, past: Past, run_url: str | None) -> SuiteNews:
     nights = [earlier.night for earlier in past.nights]
     if verdict.started is None and run_url:
         # With no verdict there is no start, and only the run tells tonight's record from an earlier one.
-        nights = [night for night in nights if night.run_url != run_url]
+        nights = [night for night in nights if night.dated or night.run_url != run_url]
     return SuiteNews(verdict, nights[-1] if nights else None, past.last_green)
 
 
