@@ -34,7 +34,7 @@
   level: limit
   pattern:
     - '^(?:Failed: |\++ )Timeout (?:\(?>[\d.]+s|\++$)'
-    - '^(?![^:]*[("])(?:.*[ :])?Test hanged, exiting|^Failed: Worker \d+ hung'
+    - '(?:^|[ :])Test hanged, exiting|^Failed: Worker \d+ hung'
 
 # Warnings, advice, code and the names of tests.
 - cause: ignore
