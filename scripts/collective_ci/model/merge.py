@@ -49,7 +49,7 @@ def _check_names(path: Path, *names: str | None) -> None:
             if name is not None:
                 check_name(name)
     except ValueError as error:
-        raise UsageError(f"{path} cannot be used: {str(error):.300}.") from error
+        raise UsageError(f"{path} cannot be used: {error!s:.300}.") from error
 
 
 def _read_verdict(path: Path) -> Verdict:
@@ -122,7 +122,7 @@ def read_results(folder: Path, config: Config | None = None, suites: Sequence[st
         (unreadable[owner] if owner else problems).append(message)
 
     merged = tuple(
-        merge(*key, found[key], planned_shards=planned.get(key), unreadable=unreadable[key])
+        merge(key[0], key[1], found[key], planned_shards=planned.get(key), unreadable=unreadable[key])
         for key in [*keys, *(key for key in unreadable if key not in keys)]
         if not suites or key[0] in suites
     )

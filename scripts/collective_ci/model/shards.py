@@ -37,7 +37,7 @@ def _name(part: Verdict) -> str:
 
 def _missing(parts: Sequence[Verdict]) -> Iterator[str]:
     if not parts:
-        yield "No verdict was found. The job was cancelled, ran out of time or died before it could leave one."
+        yield "No verdict was found. The job was cancelled, ran out of time or died before leaving one."
     shards = [part.shard for part in parts if part.shard]
     count = max((shard.count for shard in shards), default=0)
     if absent := sorted(set(range(1, count + 1)) - {shard.index for shard in shards}):
@@ -80,8 +80,8 @@ def _lost_tests(phases: Sequence[PhaseResult], tests: Sequence[TestResult]) -> I
     for phase in phases:
         if seen[phase.name] < (phase.selected or 0):
             yield (
-                f"Phase {phase.name} selected {phase.selected} tests, and its shards report {seen[phase.name]}. "
-                "Give every shard the same tests and the same history."
+                f"Phase {phase.name} selected {phase.selected} tests, and its shards report "
+                f"{seen[phase.name]}. Give every shard the same tests and the same history."
             )
 
 
@@ -96,12 +96,12 @@ def _tests(parts: Sequence[Verdict]) -> tuple[TestResult, ...]:
 
 
 def _phase(shares: Sequence[PhaseResult]) -> PhaseResult:
-    """Shards run side by side, so a phase lasts as long as its slowest share, while the time spent adds up."""
+    """Shards run side by side: a phase lasts as long as its slowest share, and the time spent adds up."""
     spent = {key: sum(getattr(share.spent, key) for share in shares) for key in TimeSpent.model_fields}
     return max(shares, key=lambda share: share.seconds).model_copy(
         update={
             "class_": worst_class(share.class_ for share in shares),
-            "spent": TimeSpent.model_construct(**spent),
+            "spent": TimeSpent().model_copy(update=spent),
             "selected": max((s.selected for s in shares if s.selected is not None), default=None),
         }
     )

@@ -1,0 +1,162 @@
+"""`collective-ci triage`."""
+
+import argparse
+import dataclasses
+import datetime as dt
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from collective_ci.cli import github, options
+from collective_ci.errors import InfraError, UsageError
+from collective_ci.model.config.base import check_name
+from collective_ci.model.config.load import Config
+from collective_ci.model.config.triage import TriageConfig
+from collective_ci.model.secrets import Masker
+from collective_ci.report.annotations import command
+from collective_ci.report.text import clean, log_text, one_line, render_within, truncate, web_address
+from collective_ci.triage.folder import FolderTracker, LocalTags
+from collective_ci.triage.inputs import read_inputs
+from collective_ci.triage.night import Request, Triage
+from collective_ci.triage.outcome import Line, Outcome
+from collective_ci.triage.tracker import Tags, Tracker
+
+_SUMMARY_ROOM = 60_000
+_LONGEST_URL = 500
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="the results, searched at any depth")
+    parser.add_argument("--sha", required=True, help="the commit that was tested")
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--repo", metavar="OWNER/NAME", help="keep issues and tags on GitHub")
+    where.add_argument(
+        "--tracker", type=Path, metavar="DIR", help="keep issues in this folder, and tags in the local git"
+    )
+    options.add_history(parser)
+    parser.add_argument("--run-url", metavar="URL", help="the page of the run that was tested")
+    parser.add_argument(
+        "--suite", action="append", default=[], metavar="NAME", help="triage only this suite; can be repeated"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="print the plan and change nothing")
+    options.add_config(parser)
+
+
+def _token(variable: str) -> str | None:
+    token = os.environ.get(variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", token):
+        raise UsageError(f"{variable} holds spaces or other characters that no token has. Set it again.")
+    return token or None
+
+
+def _address(name: str, url: str) -> str:
+    if not web_address(url) or len(url) > _LONGEST_URL:
+        raise UsageError(f"{name} must be an http or https address without credentials, not {url!r:.100}.")
+    return url.rstrip("/")
+
+
+def _on_github(arguments: argparse.Namespace) -> tuple[Tracker, Tags | None, str]:
+    # PyGithub takes a while to import.
+    from collective_ci.triage.api import Api
+    from collective_ci.triage.github import TAG_TOKEN_VARIABLE, GitHubTags, GitHubTracker
+
+    repo, token, tag_token = arguments.repo, _token("GITHUB_TOKEN"), _token(TAG_TOKEN_VARIABLE)
+    if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", repo, re.ASCII):
+        raise UsageError(f"--repo {repo!r:.100} is not a repository. Write it as OWNER/NAME.")
+    if not re.fullmatch(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}", arguments.sha):
+        raise UsageError(f"--sha {arguments.sha!r:.100} is not a full commit id. See `git rev-parse HEAD`.")
+    if not token:
+        raise UsageError("GITHUB_TOKEN is not set. Set it, or keep the issues in a folder with --tracker.")
+    url = _address("GITHUB_API_URL", os.environ.get("GITHUB_API_URL") or "https://api.github.com")
+    server = _address("GITHUB_SERVER_URL", os.environ.get("GITHUB_SERVER_URL") or "https://github.com")
+    api = Api(url, repo, token)
+    tags = GitHubTags(api, Api(url, repo, tag_token) if tag_token else api)
+    return GitHubTracker(api, f"{server}/{repo}"), tags, arguments.sha.lower()
+
+
+def _in_folder(arguments: argparse.Namespace) -> tuple[Tracker, Tags | None, str]:
+    tags = LocalTags.around(Path.cwd())
+    sha = (tags.commit(arguments.sha) if tags else None) or arguments.sha.lower()
+    if not re.fullmatch(r"[0-9a-f]{7,64}", sha):
+        raise UsageError(f"--sha {arguments.sha!r:.100} is not a commit. See `git rev-parse HEAD`.")
+    return FolderTracker(arguments.tracker), tags, sha
+
+
+def _check(arguments: argparse.Namespace, config: Config | None) -> None:
+    folders = {"DIR": arguments.folder, "--tracker": arguments.tracker, "--history": arguments.history}
+    for name, path in folders.items():
+        if path and path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is a file. Give a folder as {name}.")
+    for suite in arguments.suite:
+        try:
+            check_name(suite)
+        except ValueError as error:
+            raise UsageError(f"--suite: {error}.") from error
+    if config:
+        config.require_variables("triage")
+
+
+def _request(arguments: argparse.Namespace, config: Config | None, sha: str) -> Request:
+    suites = config.suites if config else {}
+    return Request(
+        sha=sha,
+        now=dt.datetime.now(dt.timezone.utc),
+        config=config.file.triage if config else TriageConfig(),
+        run_url=_address("--run-url", arguments.run_url) if arguments.run_url else None,
+        history=arguments.history,
+        dry_run=arguments.dry_run,
+        configured=[(name, scope) for name, suite in suites.items() for scope in (None, *suite.scopes)],
+    )
+
+
+def _print(line: Line) -> None:
+    text = line.text
+    if line.title:
+        text = f"{f'Issue {line.issue}' if line.issue else 'A new issue'} {text}"
+        text += f" ({line.title})" if line.level == "error" else f": {line.title}"
+    text = one_line(f"{line.suite}: {text}" if line.suite else text)
+    if line.level == "note":
+        print(log_text(text))
+    elif github.in_actions():
+        print(command(line.level, text, "Triage"))
+    else:
+        print(f"{line.level}: {log_text(text)}", file=sys.stderr)
+
+
+def _outputs(outcome: Outcome, night_class: str, *, bisect: bool) -> dict[str, str]:
+    faults = outcome.regressions if bisect else []
+    lists = {
+        "issues": sorted(set(outcome.issues)),
+        "opened": sorted(outcome.opened),
+        "closed": sorted(outcome.closed),
+        "tags": outcome.tags,
+        "bisect": [marker.model_dump(include={"suite", "scope", "fingerprint"}) for marker in faults],
+    }
+    return {"class": night_class, **{name: json.dumps(value) for name, value in lists.items()}}
+
+
+def main(arguments: argparse.Namespace) -> int:
+    config = options.optional_config(arguments)
+    _check(arguments, config)
+    tracker, tags, sha = _in_folder(arguments) if arguments.tracker else _on_github(arguments)
+    request = _request(arguments, config, sha)
+    inputs = read_inputs(arguments.folder, config, arguments.suite)
+    if not arguments.folder.exists():
+        inputs.problems.append(f"{arguments.folder} does not exist.")
+
+    outcome = Triage(request, tracker, tags).run(inputs.results.suites, inputs.answers)
+
+    mask = Masker()
+    lines = [
+        dataclasses.replace(line, text=truncate(mask(clean(line.text)), 2000), title=mask(line.title))
+        for line in (*(Line("warning", "", problem) for problem in inputs.problems), *outcome.lines)
+    ]
+    for line in lines:
+        _print(line)
+    night_class = inputs.results.class_ if inputs.results.suites else ""
+    github.set_outputs(_outputs(outcome, night_class, bisect=bool(config and config.file.bisect.auto)))
+    context = {"night_class": night_class, "dry_run": request.dry_run, "web_url": tracker.web_url}
+    github.add_summary(render_within("triage-summary.md.j2", _SUMMARY_ROOM, lines=lines, **context))
+    return InfraError.exit_code if outcome.errors else 0

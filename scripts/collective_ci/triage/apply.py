@@ -1,0 +1,40 @@
+"""Carry out a change in such steps that triage may be killed after any of them and run again."""
+
+from collective_ci.errors import InfraError
+from collective_ci.model.config.triage import TriageConfig
+from collective_ci.triage.body import revise
+from collective_ci.triage.plan import Action, Change
+from collective_ci.triage.tracker import Issue, State, Tracker, UnavailableError
+
+_STATES: dict[Action, State] = {"reopen": "open", "close": "closed"}
+
+
+def is_needed(change: Change) -> bool:
+    if change.issue is None or change.action != "update":
+        return change.action != "leave"
+    body = change.issue.body.replace("\r\n", "\n")
+    return revise(body, change.marker, change.sections).strip() != body.strip()
+
+
+def apply(change: Change, tracker: Tracker, config: TriageConfig) -> Issue | None:
+    """The issue as it now is, or None if a person got there first."""
+    if change.issue is None:
+        labels = list(dict.fromkeys([config.label, *config.labels]))
+        return tracker.create(
+            change.title, revise("", change.marker, change.sections), labels, config.assignees
+        )
+
+    # The listing may be minutes old, and what a person has written since must stay.
+    current = tracker.issue(change.issue.number)
+    if (current.state, current.muted) != (change.issue.state, change.issue.muted):
+        return None
+    body = revise(current.body, change.marker, change.sections)
+    # The comment goes first: once the marker is new, a rerun no longer knows that one is due.
+    if change.comment:
+        try:
+            tracker.comment_once(current.number, change.comment.key, change.comment.text)
+        except UnavailableError:
+            raise
+        except InfraError as error:
+            tracker.warnings.append(f"Issue {current.number} takes no comment. {error}")
+    return tracker.edit(current.number, body, _STATES.get(change.action))

@@ -1,0 +1,183 @@
+"""A night's faults, and what it takes to show that one is gone."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from collective_ci.model.floors import shortfall
+from collective_ci.model.shards import Merged
+from collective_ci.model.verdict import EXECUTED, INFRA_CAUSES, Finding, Verdict
+from collective_ci.report.finding import by_fault
+from collective_ci.triage.marker import Stage, Watch, digest
+
+NO_VERDICT, UNCLASSIFIED, OVERFLOW = "triage:no-verdict", "triage:unclassified", "triage:overflow"
+MOST_WATCHED = 500
+_BEFORE_THE_TESTS = frozenset({"install", "stale_nightly", "setup", "preflight"})
+
+
+@dataclass(frozen=True)
+class Fault:
+    fingerprint: str
+    watch: Watch
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What is known of a fault that has no finding."""
+    members: tuple["Fault", ...] = ()
+    """The faults that share the overflow issue."""
+
+    @property
+    def kind(self) -> str:
+        """`test`, or else what makes it a fault of the whole night."""
+        if not self.findings:
+            return self.fingerprint
+        cause = self.findings[0].cause
+        return cause if cause in INFRA_CAUSES or cause == "budget" else "test"
+
+    @property
+    def width(self) -> int:
+        return len(self.members) or len(
+            {finding.test for finding in self.findings if _names_its_test(finding)}
+        )
+
+
+def storable(fingerprint: str) -> str:
+    """A verdict's fingerprint can neither swell a marker nor pass for one of triage's own."""
+    return fingerprint if re.fullmatch(r"\d+:[\w.-]{1,80}", fingerprint) else f"0:{digest(fingerprint)}"
+
+
+def is_silent(merged: Merged) -> bool:
+    return bool(merged.missing) or merged.verdict.cancelled
+
+
+def _names_its_test(finding: Finding) -> bool:
+    """The test in flight when a budget runs out is a bystander."""
+    return bool(finding.test) and finding.cause != "budget"
+
+
+def _containers(test: str) -> Iterator[str]:
+    """Whatever had to be collected for this test to run."""
+    for separator in re.finditer(r"::|/", test.partition("[")[0]):
+        yield test[: separator.start()]
+        if separator[0] == "/":
+            yield f"{test[: separator.start()]}/conftest.py"
+    yield from ("conftest.py", ".")
+
+
+def _watch(tests: Iterable[str], phases: Iterable[str], stages: Iterable[Stage], executed: int) -> Watch:
+    listed = sorted(set(tests))
+    return Watch(
+        tests=tuple(listed[:MOST_WATCHED]),
+        executed=executed if len(listed) > MOST_WATCHED else 0,
+        phases=tuple(sorted(set(phases))[:MOST_WATCHED]),
+        stages=tuple(sorted(set(stages))),
+    )
+
+
+class Evidence:
+    """What one night shows of one suite."""
+
+    def __init__(self, merged: Merged) -> None:
+        self.merged = merged
+        self.verdict: Verdict = merged.verdict
+        self._counted = [finding for finding in self.verdict.findings if finding.counts]
+        self._phases = {test.phase for test in self.verdict.tests} | {p.name for p in self.verdict.phases}
+        self.fingerprints = {storable(finding.fingerprint) for finding in self.verdict.findings}
+        """Flaky and excused ones too: a fault that shows in any form is not gone."""
+
+    def watch(self, findings: Sequence[Finding]) -> Watch:
+        tests: list[str] = []
+        phases: list[str] = []
+        stages: list[Stage] = []
+        for finding in findings:
+            if finding.cause in _BEFORE_THE_TESTS:
+                stages.append("start")
+            elif _names_its_test(finding):
+                tests.append(digest(finding.phase, finding.test))
+            elif finding.phase in self._phases and finding.cause != "too_few_tests":
+                phases.append(digest(finding.phase))
+            else:
+                stages.append("suite")
+        return _watch(tests, phases, stages, self.verdict.counts.executed)
+
+    def faults(self, silence: str | None) -> list[Fault]:
+        """`silence` is set when the nights without a verdict have become a fault, and says why."""
+        faults = [
+            Fault(storable(findings[0].fingerprint), self.watch(findings), tuple(findings))
+            for findings in by_fault(self._counted)
+        ]
+        if self.merged.defects and not self.verdict.cancelled:
+            faults.insert(0, Fault(UNCLASSIFIED, Watch(stages=("classified",)), notes=self.merged.defects))
+        if silence:
+            notes = (*(self.merged.missing or ["The run was cancelled."]), silence)
+            faults.insert(0, Fault(NO_VERDICT, Watch(stages=("verdict",)), notes=notes))
+        return faults
+
+    @property
+    def _reliable(self) -> bool:
+        return not (is_silent(self.merged) or self.merged.defects)
+
+    @cached_property
+    def _passed(self) -> frozenset[str]:
+        """Tests that passed, and the modules of those that ran. A finding without a phase asks for any."""
+        passed: set[tuple[str, str]] = set()
+        doubted: set[tuple[str | None, str | None]] = {(f.phase, f.test) for f in self.verdict.findings}
+        for test in self.verdict.tests if self._reliable else ():
+            (passed if test.outcome == "passed" else doubted).add((test.phase, test.id))
+            if test.outcome in EXECUTED:
+                passed.update((test.phase, container) for container in _containers(test.id))
+        anywhere = {name for _, name in passed} - {name for _, name in doubted}
+        return frozenset(digest(*key) for key in (*(passed - doubted), *((None, name) for name in anywhere)))
+
+    @cached_property
+    def _finished(self) -> frozenset[str]:
+        tests = self.verdict.tests if self._reliable else ()
+        ran = {test.phase for test in tests if test.outcome in EXECUTED}
+        cut_short = {test.phase for test in tests if test.outcome == "not_run"}
+        troubled = {finding.phase for finding in self._counted if not _names_its_test(finding)}
+        return frozenset(map(digest, ran - cut_short - troubled))
+
+    def _reached(self, stage: Stage) -> bool:
+        verdict = self.verdict
+        if stage == "verdict":
+            return not is_silent(self.merged)
+        if stage == "classified" or not self._reliable:
+            return self._reliable
+        if stage == "start":
+            return bool(verdict.tests and verdict.counts.executed) and all(
+                finding.cause not in _BEFORE_THE_TESTS for finding in self._counted
+            )
+        enough = shortfall(verdict.tests, verdict.min_tests, verdict.min_tests_per_file) is None
+        return verdict.complete and enough and all(map(_names_its_test, self._counted))
+
+    def left_of(self, watch: Watch, filed: Sequence[Fault] = ()) -> Watch:
+        """The part of a watch that tonight does not settle. What a `filed` fault watches is settled."""
+        moved = [digest(finding.phase, finding.test) for fault in filed for finding in fault.findings]
+        tests = set(watch.tests).difference(self._passed if watch.tests else (), moved)
+        phases = set(watch.phases).difference(self._finished, *(fault.watch.phases for fault in filed))
+        wide_enough = (
+            self._reliable and self.verdict.complete and self.verdict.counts.executed >= watch.executed
+        )
+        return Watch(
+            tests=tuple(sorted(tests)),
+            executed=0 if wide_enough else watch.executed,
+            phases=tuple(sorted(phases)),
+            stages=tuple(stage for stage in watch.stages if not self._reached(stage)),
+        )
+
+    def carry_on(self, before: Watch, tonight: Watch, filed: Sequence[Fault] = ()) -> Watch:
+        """A test that failed earlier and was skipped tonight still has to pass."""
+        left = self.left_of(before, filed)
+        executed = max(left.executed, tonight.executed)
+        both = _watch(
+            left.tests + tonight.tests,
+            left.phases + tonight.phases,
+            left.stages + tonight.stages,
+            self.verdict.counts.executed,
+        )
+        return both.model_copy(update={"executed": max(both.executed, executed)})
+
+    def shows_gone(self, fingerprint: str, watch: Watch, filed: Sequence[Fault] = ()) -> bool:
+        if fingerprint in self.fingerprints or not (self._reliable or fingerprint == NO_VERDICT):
+            return False
+        return self.left_of(watch, filed) == Watch()

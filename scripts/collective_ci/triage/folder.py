@@ -1,0 +1,147 @@
+"""Issues as Markdown files in a folder, and tags in the local git repository."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from collective_ci.errors import InfraError
+from collective_ci.model.files import read_text, write_atomically
+from collective_ci.triage.tracker import Issue, Relation, State
+
+_SIZE_LIMIT = 16 * 1024 * 1024
+_COMMENTS = "<!-- collective-ci:comments -->"
+_FILE_NAME = re.compile(r"([0-9]{1,9})(?:-.*)?\.md")
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class _Page:
+    number: int
+    path: Path
+    fields: dict[str, Any]
+    body: str
+    comments: str = ""
+
+    @property
+    def issue(self) -> Issue:
+        state: State = "closed" if self.fields["state"] == "closed" else "open"
+        reason = re.sub(r"[ -]", "_", str(self.fields.get("state_reason") or "").lower())
+        return Issue(self.number, str(self.fields.get("title", "")), self.body, state, reason or None)
+
+    @property
+    def labels(self) -> list[Any]:
+        labels = self.fields.get("labels")
+        return labels if isinstance(labels, list) else [labels]
+
+    def save(self) -> Issue:
+        head = yaml.safe_dump(self.fields, sort_keys=False, allow_unicode=True, width=1000)
+        tail = f"\n{_COMMENTS}\n\n{self.comments}\n" if self.comments else ""
+        write_atomically(self.path, f"---\n{head}---\n\n{self.body}\n{tail}")
+        return self.issue
+
+
+def _load(number: int, path: Path) -> _Page:
+    text = read_text(path, _SIZE_LIMIT)
+    head = _FRONT_MATTER.match(text)
+    try:
+        fields = yaml.safe_load(head[1]) if head else None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        fields = None
+    if not head or not isinstance(fields, dict) or fields.get("state") not in ("open", "closed"):
+        raise InfraError(
+            f"{path} must start with YAML between two `---` lines that has `state: open` or `state: closed`. "
+            "Mend it, or move the file away."
+        )
+    body, _, comments = text[head.end() :].partition(_COMMENTS)
+    return _Page(number, path, fields, body.strip(), comments.strip())
+
+
+class FolderTracker:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.web_url: str | None = None
+        self.warnings: list[str] = []
+
+    def _paths(self) -> dict[int, Path]:
+        paths = sorted(self._folder.iterdir()) if self._folder.exists() else []
+        return {int(found[1]): path for path in paths if (found := _FILE_NAME.fullmatch(path.name))}
+
+    def _page(self, number: int) -> _Page:
+        return _load(number, self._paths().get(number, self._folder / f"{number:04}.md"))
+
+    def issues(self, label: str, *, all_closed: bool) -> list[Issue]:
+        pages = (_load(number, path) for number, path in self._paths().items())
+        return [page.issue for page in pages if label in page.labels]
+
+    def issue(self, number: int) -> Issue:
+        return self._page(number).issue
+
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str]) -> Issue:
+        number = max(self._paths(), default=0) + 1
+        fields = {"title": title, "state": "open", "state_reason": None}
+        lists = {"labels": list(labels), "assignees": list(assignees)}
+        return _Page(number, self._folder / f"{number:04}.md", {**fields, **lists}, body).save()
+
+    def edit(self, number: int, body: str, state: State | None) -> Issue:
+        page = self._page(number)
+        news = {"state": state, "state_reason": "completed" if state == "closed" else None} if state else {}
+        return replace(page, body=body, fields=page.fields | news).save()
+
+    def comment_once(self, number: int, key: str, text: str) -> None:
+        page = self._page(number)
+        if key not in page.comments:
+            replace(page, comments=f"{page.comments}\n\n---\n\n{text}".strip()).save()
+
+
+def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+    command = ["git", "-C", str(folder), *arguments]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+
+
+class LocalTags:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @classmethod
+    def around(cls, folder: Path) -> "LocalTags | None":
+        """None outside a git repository, and without git."""
+        try:
+            return cls(folder) if _git(folder, "rev-parse", "--git-dir").returncode == 0 else None
+        except FileNotFoundError:
+            return None
+
+    def commit(self, name: str) -> str | None:
+        found = _git(
+            self._folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+        )
+        return found.stdout.strip() if found.returncode == 0 else None
+
+    def target(self, name: str) -> str | None:
+        return self.commit(f"refs/tags/{name}")
+
+    def _is_ancestor(self, older: str, newer: str) -> bool:
+        return _git(self._folder, "merge-base", "--is-ancestor", older, newer).returncode == 0
+
+    def relation(self, sha: str, to: str) -> Relation:
+        head, base = self.commit(sha), self.commit(to)
+        if not head or not base:
+            return "unknown"
+        if head == base:
+            return "identical"
+        if self._is_ancestor(base, head):
+            return "ahead"
+        return "behind" if self._is_ancestor(head, base) else "diverged"
+
+    def move(self, name: str, sha: str, previous: str | None) -> None:
+        if not self.commit(sha):
+            raise InfraError(
+                f"The repository in {self._folder} has no commit {sha}. Fetch it, or check --sha."
+            )
+        done = _git(self._folder, "update-ref", f"refs/tags/{name}", sha)
+        if done.returncode:
+            raise InfraError(f"git says: {done.stderr.strip()}")

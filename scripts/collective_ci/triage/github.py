@@ -1,0 +1,184 @@
+"""Issues and tags on GitHub."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pydantic import ValidationError
+
+from collective_ci.errors import InfraError
+from collective_ci.model.stored import Record
+from collective_ci.triage.api import Api, RefusedError
+from collective_ci.triage.body import read_marker
+from collective_ci.triage.tracker import Issue, Relation, State, UnavailableError
+
+TAG_TOKEN_VARIABLE = "COLLECTIVE_CI_TAG_TOKEN"
+_TAG_ADVICE = (
+    "The token needs `contents: write`, and no ruleset may protect the tag. GITHUB_TOKEN is also refused "
+    "when the commit's .github/workflows differs from the branch's tip. For that, put a token that may "
+    f"write contents and workflows into {TAG_TOKEN_VARIABLE}."
+)
+
+_Shape = TypeVar("_Shape", bound=Record)
+
+
+class _Label(Record):
+    name: str
+
+
+class _Issue(Record):
+    number: int
+    title: str
+    body: str | None = None
+    state: State
+    state_reason: str | None = None
+    labels: tuple[_Label | str, ...] = ()
+    pull_request: Any = None
+
+    def plain(self) -> Issue:
+        return Issue(self.number, self.title, self.body or "", self.state, self.state_reason)
+
+
+class _Comment(Record):
+    body: str = ""
+
+
+class _Object(Record):
+    type: str
+    sha: str
+
+
+class _Pointer(Record):
+    object: _Object
+
+
+class _Comparison(Record):
+    status: Relation
+
+
+def _parse(shape: type[_Shape], data: Any) -> _Shape:
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise UnavailableError(
+            "A reply is not what GitHub sends. Check GITHUB_API_URL and --repo."
+        ) from error
+
+
+class GitHubTracker:
+    def __init__(self, api: Api, web_url: str) -> None:
+        self._api = api
+        self.web_url: str | None = web_url
+        self.warnings: list[str] = []
+        self._unassignable = False
+
+    def _list(self, label: str, state: str, sort: str, *, latest_only: bool) -> list[Issue]:
+        # Oldest first, so that an issue opened meanwhile shifts no page.
+        direction = "desc" if latest_only else "asc"
+        items = self._api.items(
+            "/issues", first_page_only=latest_only, labels=label, state=state, sort=sort, direction=direction
+        )
+        return [issue.plain() for item in items if not (issue := _parse(_Issue, item)).pull_request]
+
+    def issues(self, label: str, *, all_closed: bool) -> list[Issue]:
+        try:
+            if all_closed:
+                return self._list(label, "all", "created", latest_only=False)
+            still_open = self._list(label, "open", "created", latest_only=False)
+            return still_open + self._list(label, "closed", "updated", latest_only=True)
+        except RefusedError as error:
+            raise InfraError(f"{error} Check --repo, and that GITHUB_TOKEN has `issues: write`.") from error
+
+    def issue(self, number: int) -> Issue:
+        return _parse(_Issue, self._api.request("GET", f"/issues/{number}").data).plain()
+
+    def _find(self, label: str, body: str) -> Any:
+        wanted = read_marker(body)
+        latest = self._api.items("/issues", first_page_only=True, labels=label, state="all")
+        return next((item for item in latest if _parse(_Issue, item).plain().marker == wanted), None)
+
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str]) -> Issue:
+        fields: dict[str, object] = {"title": title, "body": body, "labels": list(labels)}
+        if assignees and not self._unassignable:
+            fields["assignees"] = list(assignees)
+        try:
+            reply = self._api.request(
+                "POST", "/issues", body=fields, recover=lambda: self._find(labels[0], body)
+            )
+        except RefusedError as error:
+            if error.status != 422 or "assignees" not in fields:
+                advice = "Check that the repository has issues on, and that GITHUB_TOKEN has `issues: write`."
+                raise InfraError(f"{error} {advice}") from error
+            self._unassignable = True
+            self.warnings.append(f"{error} The issues are filed without assignees. Check triage.assignees.")
+            return self.create(title, body, labels, ())
+        issue = _parse(_Issue, reply.data)
+        names = {(label if isinstance(label, str) else label.name).lower() for label in issue.labels}
+        if labels[0].lower() not in names:
+            raise UnavailableError(
+                f"GitHub dropped the label {labels[0]} from issue {issue.number}, so it would be filed again "
+                "every night. Add the label to it, and use a token that may set labels."
+            )
+        return issue.plain()
+
+    def edit(self, number: int, body: str, state: State | None) -> Issue:
+        fields = {"body": body}
+        if state:
+            fields |= {"state": state, "state_reason": "completed" if state == "closed" else "reopened"}
+        return _parse(_Issue, self._api.request("PATCH", f"/issues/{number}", body=fields).data).plain()
+
+    def comment_once(self, number: int, key: str, text: str) -> None:
+        path = f"/issues/{number}/comments"
+
+        def exists() -> bool:
+            return any(key in _parse(_Comment, item).body for item in self._api.items(path))
+
+        if not exists():
+            self._api.request("POST", path, body={"body": text}, recover=exists)
+
+
+class GitHubTags:
+    def __init__(self, api: Api, writer: Api) -> None:
+        self._api, self._writer = api, writer
+        self._relations: dict[tuple[str, str], Relation] = {}
+
+    def _get(self, shape: type[_Shape], path: str, **query: int) -> _Shape | None:
+        try:
+            return _parse(shape, self._api.request("GET", path, query=query).data)
+        except RefusedError as error:
+            if error.status == 404:
+                return None
+            raise InfraError(
+                f"{error} Check that GITHUB_TOKEN may read the repository's contents."
+            ) from error
+
+    def target(self, name: str) -> str | None:
+        pointer = self._get(_Pointer, f"/git/ref/tags/{quote(name)}")
+        while pointer and pointer.object.type == "tag":
+            pointer = self._get(_Pointer, f"/git/tags/{pointer.object.sha}")
+        return pointer.object.sha if pointer else None
+
+    def relation(self, sha: str, to: str) -> Relation:
+        if sha == to:
+            return "identical"
+        if (sha, to) not in self._relations:
+            comparison = self._get(_Comparison, f"/compare/{quote(to, safe='')}...{sha}", per_page=1)
+            self._relations[sha, to] = comparison.status if comparison else "unknown"
+        return self._relations[sha, to]
+
+    def move(self, name: str, sha: str, previous: str | None) -> None:
+        try:
+            if previous:
+                self._writer.request(
+                    "PATCH", f"/git/refs/tags/{quote(name)}", body={"sha": sha, "force": True}
+                )
+            else:
+                fields = {"ref": f"refs/tags/{name}", "sha": sha}
+                self._writer.request(
+                    "POST", "/git/refs", body=fields, recover=lambda: self.target(name) == sha
+                )
+        except RefusedError as error:
+            advice = "Check that the commit has been pushed, and that no ruleset protects the tag."
+            raise InfraError(
+                f"{error} {_TAG_ADVICE if error.status in (401, 403, 404) else advice}"
+            ) from error

@@ -1,0 +1,43 @@
+"""What a folder of results holds for triage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from collective_ci.model.bisection import BISECT_FILE, Bisection
+from collective_ci.model.config.load import Config
+from collective_ci.model.merge import Results, find_files, read_results
+from collective_ci.model.plan import PLAN_FILE
+from collective_ci.model.shards import merge
+from collective_ci.model.verdict import VERDICT_FILE
+from collective_ci.triage.answers import read_answers
+from collective_ci.triage.night import ANY_SUITE
+
+
+@dataclass(frozen=True)
+class Inputs:
+    results: Results
+    """Empty when the folder holds only the answers of bisections."""
+    answers: list[Bisection]
+    problems: list[str]
+
+
+def _night(folder: Path, config: Config | None, suites: Sequence[str]) -> Results:
+    has_verdicts = bool(find_files(folder, VERDICT_FILE))
+    if not has_verdicts and find_files(folder, BISECT_FILE) and not find_files(folder, PLAN_FILE):
+        return Results(())
+    results = read_results(folder, config, suites)
+    if not results.suites:
+        return Results((merge(ANY_SUITE, None, (), unreadable=results.problems if has_verdicts else ()),))
+    present = tuple(merged for merged in results.suites if merged.verdict.started)
+    if present and all(merged.verdict.filtered for merged in present):
+        # A debug run owes no verdict for the suites that it left out.
+        return Results(present, results.problems)
+    return results
+
+
+def read_inputs(folder: Path, config: Config | None, suites: Sequence[str]) -> Inputs:
+    results = _night(folder, config, suites)
+    answers, problems = read_answers(folder)
+    wanted = [answer for answer in answers if not suites or answer.suite in suites]
+    return Inputs(results, wanted, [*results.problems, *problems])

@@ -1,0 +1,65 @@
+"""What triage remembers about an issue. It is kept in the issue's body, so it needs no other store."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import AwareDatetime
+
+from collective_ci.model.stored import Document, Record
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()[:12]
+
+
+class Stamp(Record):
+    """Identifies a night."""
+
+    started: AwareDatetime
+    sha: str
+    run_url: str | None = None
+    dated: bool = True
+    """False when no verdict came, so that `started` is only the time of triage."""
+
+    def is_same_night(self, other: "Stamp") -> bool:
+        return (self.started, self.sha) == (other.started, other.sha)
+
+
+Stage = Literal["verdict", "classified", "start", "suite"]
+
+
+class Watch(Record):
+    """What a night must show before a fault counts as gone. Names are digests, to keep a marker small."""
+
+    tests: tuple[str, ...] = ()
+    """Each of them passed."""
+    executed: int = 0
+    """Set when there are too many tests to list: at least so many were executed."""
+    phases: tuple[str, ...] = ()
+    """Each of them ran to its end."""
+    stages: tuple[Stage, ...] = ()
+    """The night got that far."""
+
+
+class Marker(Document):
+    suite: str
+    scope: str | None = None
+    fingerprint: str
+    first: Stamp
+    last: Stamp
+    """The first and the last night that showed the fault."""
+    judged: Stamp
+    """The last night that changed this marker."""
+    nights: int = 1
+    watch: Watch = Watch()
+    variants: tuple[str, ...] = ()
+    """The causes and culprits that people have been told of."""
+    widest: int = 1
+    """The most tests that it has hit in one night."""
+    intermittent: bool = False
+    passes: int = 0
+    """Nights in a row that showed it gone."""
+    closed: bool = False
+    """Triage closed the issue, and has not seen the fault since."""
+    bisected: bool = False
+    """The issue names the night or the commit that broke it."""

@@ -1,0 +1,183 @@
+"""Decide what one night of one suite does to the issues. Nothing here has an effect."""
+
+import datetime as dt
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from collective_ci.model.config.triage import TriageConfig
+from collective_ci.triage.faults import OVERFLOW, Evidence, Fault
+from collective_ci.triage.marker import Marker, Stamp, digest
+from collective_ci.triage.texts import Comment, LastGreen, Texts
+from collective_ci.triage.tracker import Issue
+
+#: A fault that comes back later than this is a new regression, not an intermittent one.
+_SOON = dt.timedelta(days=30)
+#: So that a fault that picks another rank every night soon falls quiet.
+_MOST_VARIANTS = 4
+
+Action = Literal["open", "update", "reopen", "close", "leave"]
+
+
+@dataclass(frozen=True)
+class Change:
+    action: Action
+    title: str
+    marker: Marker
+    sections: Mapping[str, str]
+    issue: Issue | None = None
+    comment: Comment | None = None
+    fault: Fault | None = None
+    """Tonight's fault, if this files one."""
+
+
+@dataclass(frozen=True)
+class Filed:
+    issue: Issue
+    marker: Marker
+
+
+def filed_for(issues: Iterable[Issue], suite: str, scope: str | None) -> list[Filed]:
+    marked = (Filed(issue, issue.marker) for issue in issues if issue.marker)
+    own = (filed for filed in marked if (filed.marker.suite, filed.marker.scope) == (suite, scope))
+    return sorted(own, key=lambda filed: filed.issue.number)
+
+
+def primary(candidates: Sequence[Filed]) -> Filed:
+    """Among the issues of one fault: an open one, else one that is not planned, else no duplicate."""
+
+    def rank(filed: Filed) -> tuple[bool, bool, bool]:
+        issue = filed.issue
+        return issue.state != "open", issue.reason != "not_planned", issue.reason == "duplicate"
+
+    return min(candidates, key=rank)
+
+
+def _variants(fault: Fault) -> tuple[str, ...]:
+    """The cause, then the cause with its culprits. Not knowing the culprits one night is no news."""
+    if not fault.findings:
+        return ()
+    first = fault.findings[0]
+    return (first.cause, digest(first.cause, first.culprit_ranks)) if first.culprit_ranks else (first.cause,)
+
+
+@dataclass(frozen=True)
+class Planner:
+    evidence: Evidence
+    tonight: Stamp
+    green: LastGreen
+    config: TriageConfig
+    texts: Texts
+
+    def plan(self, faults: Sequence[Fault], existing: Sequence[Filed]) -> list[Change]:
+        known: dict[str, list[Filed]] = defaultdict(list)
+        for filed in existing:
+            known[filed.marker.fingerprint].append(filed)
+        own, over = self._split(faults, known)
+        wanted = [*own, self._overflow(over)] if over else own
+        changes = [
+            self._recur(fault, primary(known[fault.fingerprint]), own)
+            if fault.fingerprint in known
+            else self._open(fault)
+            for fault in wanted
+        ]
+        present = {fault.fingerprint for fault in wanted}
+        absent = [filed for filed in existing if filed.marker.fingerprint not in present]
+        return changes + [change for filed in absent for change in self._settle(filed, own)]
+
+    def _split(
+        self, faults: Sequence[Fault], known: Mapping[str, list[Filed]]
+    ) -> tuple[list[Fault], list[Fault]]:
+        """Issues that an interrupted triage opened tonight use up the cap too, so a rerun splits alike."""
+        room = self.config.max_new_issues
+        own, over, kinds = [], [], {"test"}
+        for fault in sorted(faults, key=lambda fault: (fault.kind == "test", -fault.width)):
+            exempt = fault.kind not in kinds
+            kinds.add(fault.kind)
+            earlier = known.get(fault.fingerprint)
+            if exempt or earlier or room > 0:
+                own.append(fault)
+                is_new = not earlier or earlier[0].marker.first.is_same_night(self.tonight)
+                room -= is_new and not exempt
+            else:
+                over.append(fault)
+        return own, over
+
+    def _overflow(self, faults: Sequence[Fault]) -> Fault:
+        findings = [finding for fault in faults for finding in fault.findings]
+        return Fault(OVERFLOW, self.evidence.watch(findings), members=tuple(faults))
+
+    def _sections(self, fault: Fault, marker: Marker, *, fresh: bool) -> dict[str, str]:
+        """The changes since last green stay those of the first night, which is the narrowest range."""
+        verdict = self.evidence.verdict
+        sections = {"fault": self.texts.fault(fault, verdict), "status": self.texts.status(marker)}
+        if fresh and (fault.findings or fault.members):
+            sections["changes"] = self.texts.changes(verdict, self.tonight, self.green)
+        return sections
+
+    def _open(self, fault: Fault) -> Change:
+        verdict = self.evidence.verdict
+        marker = Marker(
+            suite=verdict.suite,
+            scope=verdict.scope,
+            fingerprint=fault.fingerprint,
+            first=self.tonight,
+            last=self.tonight,
+            judged=self.tonight,
+            watch=fault.watch,
+            variants=_variants(fault),
+            widest=max(fault.width, 1),
+        )
+        sections = self._sections(fault, marker, fresh=True)
+        return Change("open", self.texts.title(fault, verdict), marker, sections, fault=fault)
+
+    def _recur(self, fault: Fault, filed: Filed, own: Sequence[Fault]) -> Change:
+        issue, old = filed.issue, filed.marker
+        again = old.last.is_same_night(self.tonight) and not old.closed
+        closed = issue.state == "closed"
+        if issue.muted or (closed and again):
+            return Change("leave", issue.title, old, {}, issue, fault=fault)
+
+        unheard = tuple(variant for variant in _variants(fault) if variant not in old.variants)
+        told = unheard if len(old.variants) <= _MOST_VARIANTS else ()
+        returned = old.closed and fault.kind == "test" and self.tonight.started - old.judged.started < _SOON
+        moved = own if fault.members else ()
+        update = {
+            "last": self.tonight,
+            "judged": self.tonight,
+            "nights": old.nights + (not again),
+            "watch": fault.watch if closed else self.evidence.carry_on(old.watch, fault.watch, moved),
+            "variants": old.variants + told,
+            "widest": max(old.widest, fault.width),
+            "intermittent": returned if old.closed else old.intermittent,
+            "passes": 0,
+            "closed": False,
+            "bisected": old.bisected and not old.closed,
+        }
+        marker = old.model_copy(update=update)
+        news = self.texts.news(fault, wider=fault.width > old.widest, different=bool(told))
+        comment = (
+            self.texts.comment("reopened" if closed else "changed", marker, news) if closed or news else None
+        )
+        sections = self._sections(fault, marker, fresh=old.closed)
+        return Change("reopen" if closed else "update", issue.title, marker, sections, issue, comment, fault)
+
+    def _settle(self, filed: Filed, own: Sequence[Fault]) -> Iterator[Change]:
+        """An issue whose fault did not count tonight."""
+        issue, old = filed.issue, filed.marker
+        # Open with `closed` set: a person reopened it, and it is theirs until the fault shows again.
+        if issue.state == "closed" or old.closed:
+            return
+        if self.evidence.shows_gone(old.fingerprint, old.watch, own if old.fingerprint == OVERFLOW else ()):
+            passes = old.passes + (not (old.passes and old.judged.is_same_night(self.tonight)))
+        elif old.fingerprint in self.evidence.fingerprints:
+            passes = 0
+        else:
+            return
+        done = passes >= (self.config.intermittent_passes if old.intermittent else 1)
+        if done or passes != old.passes:
+            marker = old.model_copy(update={"judged": self.tonight, "passes": passes, "closed": done})
+            comment = self.texts.comment("closed", marker) if done else None
+            sections = {"status": self.texts.status(marker)}
+            yield Change("close" if done else "update", issue.title, marker, sections, issue, comment)

@@ -1,0 +1,147 @@
+"""The words of issues and comments. Untrusted values are masked here, and escaped by the templates."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from collective_ci.model.bisection import Bisection
+from collective_ci.model.install import Package
+from collective_ci.model.secrets import Masker
+from collective_ci.model.verdict import Finding, Verdict
+from collective_ci.report.changes import package_changes
+from collective_ci.report.finding import cause_in_words, headline, subject
+from collective_ci.report.text import JOINER, clean, one_line, plural, render_within, truncate
+from collective_ci.triage.faults import NO_VERDICT, OVERFLOW, UNCLASSIFIED, Fault
+from collective_ci.triage.marker import Marker, Stamp, digest
+
+# Together with a full marker these leave people some 15,000 characters of a body.
+_FAULT_ROOM, _CHANGES_ROOM, _BISECT_ROOM, _SHORT_ROOM = 24_000, 8_000, 5_000, 3_000
+_TITLE_LENGTH = 200
+_MOST_LISTED = 100
+_OWN_TITLES = {
+    NO_VERDICT: "The nightly leaves no verdict",
+    UNCLASSIFIED: "The night could not be classified",
+    OVERFLOW: "More faults than one night may file",
+}
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class LastGreen:
+    sha: str | None = None
+    packages: tuple[Package, ...] | None = None
+    """None without history."""
+
+
+@dataclass(frozen=True)
+class Comment:
+    key: str
+    text: str
+
+
+def suite_name(suite: str, scope: str | None) -> str:
+    return f"{suite}, {scope}" if scope else suite
+
+
+@dataclass(frozen=True)
+class Texts:
+    mask: Masker
+    web_url: str | None
+    intermittent_passes: int
+
+    def _hide(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.mask(clean(value))
+        if isinstance(value, tuple):
+            return tuple(map(self._hide, value))
+        return self.masked(value) if isinstance(value, BaseModel) else value
+
+    def masked(self, model: _Model) -> _Model:
+        """Masking comes first: a secret that has been escaped or cut is no longer found."""
+        return model.model_copy(update={name: self._hide(value) for name, value in model})
+
+    def _render(self, name: str, limit: int, **context: object) -> str:
+        return render_within(f"{name}.md.j2", limit, web_url=self.web_url, **context).strip()
+
+    def _summary(self, fault: Fault) -> str:
+        if not fault.findings:
+            return _OWN_TITLES[fault.fingerprint]
+        first = self.masked(fault.findings[0])
+        if fault.kind == "budget":
+            first = first.model_copy(update={"test": None})
+        where = subject(first)
+        # The end of a test's id says more than its start.
+        where = where if len(where) <= 120 else f"…{where[-119:]}"
+        more = f" and {fault.width - 1} more" if fault.width > 1 else ""
+        words = cause_in_words(first).capitalize()
+        if first.test or fault.kind == "budget":
+            return f"{words} in {where}{more}"
+        return f"{words}: {one_line(first.message.strip().partition(chr(10))[0])}"
+
+    def title(self, fault: Fault, verdict: Verdict) -> str:
+        title = f"[{suite_name(verdict.suite, verdict.scope)}] {self._summary(fault)}"
+        return truncate(title.replace("@", f"@{JOINER}"), _TITLE_LENGTH).strip()
+
+    def _reproduce(self, finding: Finding, verdict: Verdict) -> str:
+        scope = ["--scope", verdict.scope] if verdict.scope else []
+        return finding.reproduce or shlex.join(["collective-ci", "run", verdict.suite, *scope])
+
+    def fault(self, fault: Fault, verdict: Verdict) -> str:
+        if fault.members:
+            firsts = [self.masked(member.findings[0]) for member in fault.members[:_MOST_LISTED]]
+            rows = [(cause_in_words(first), subject(first), first.message) for first in firsts]
+            return self._render("issue-overflow", _FAULT_ROOM, rows=rows, count=len(fault.members))
+        if not fault.findings:
+            notes = self._hide(fault.notes)
+            return self._render("issue-no-verdict", _FAULT_ROOM, notes=notes, silent=fault.kind == NO_VERDICT)
+        first = self.masked(fault.findings[0])
+        return self._render(
+            "issue-fault",
+            _FAULT_ROOM,
+            finding=first,
+            headline=first.message if fault.kind == "budget" else headline(first),
+            cause=cause_in_words(first),
+            tests=self._hide(tuple(dict.fromkeys(f.test for f in fault.findings if f.test))[:_MOST_LISTED]),
+            width=fault.width,
+            reproduce=self._reproduce(first, verdict),
+        )
+
+    def status(self, marker: Marker) -> str:
+        return self._render("issue-status", _SHORT_ROOM, marker=marker, needed=self.intermittent_passes)
+
+    def changes(self, verdict: Verdict, tonight: Stamp, green: LastGreen) -> str:
+        after = verdict.install.packages if verdict.install and verdict.install.ok else None
+        changes = None
+        if green.packages and after:
+            changes = package_changes(self._hide(green.packages), self._hide(after))
+        return self._render(
+            "issue-changes",
+            _CHANGES_ROOM,
+            green=green,
+            tonight=tonight,
+            changes=changes,
+            installed=bool(after),
+        )
+
+    def bisection(self, answer: Bisection) -> str:
+        return self._render("issue-bisect", _BISECT_ROOM, answer=self.masked(answer))
+
+    def comment(self, event: str, marker: Marker, news: str = "") -> Comment:
+        """Its key is the same whenever the same night leads to it."""
+        night = () if event == "bisected" else (marker.judged.started.timestamp(), marker.judged.sha)
+        key = f"<!-- collective-ci:comment {digest(event, news, *night)} -->"
+        text = self._render("comment", _SHORT_ROOM, event=event, marker=marker, news=self._hide(news))
+        return Comment(key, f"{key}\n\n{text}")
+
+    def news(self, fault: Fault, *, wider: bool, different: bool) -> str:
+        """What people should be told of a fault that they know already."""
+        parts = []
+        if wider:
+            parts.append(f"It now covers {plural(fault.width, 'fault' if fault.members else 'test')}.")
+        if different:
+            first = self.masked(fault.findings[0])
+            parts.append(f"It now shows as {cause_in_words(first)}: {truncate(headline(first), 500)}")
+        return " ".join(parts)

@@ -1,0 +1,62 @@
+"""What triage needs of the place where issues and tags are kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Protocol
+
+from collective_ci.errors import InfraError
+from collective_ci.triage.body import read_marker
+from collective_ci.triage.marker import Marker
+
+State = Literal["open", "closed"]
+#: Where one commit stands to another. `unknown`: one of them is not in the repository.
+Relation = Literal["identical", "ahead", "behind", "diverged", "unknown"]
+
+
+class UnavailableError(InfraError):
+    """Further requests would fail too, or do harm. Any other InfraError concerns one request."""
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    title: str
+    body: str
+    state: State = "open"
+    reason: str | None = None
+
+    @cached_property
+    def marker(self) -> Marker | None:
+        return read_marker(self.body)
+
+    @property
+    def muted(self) -> bool:
+        return self.state == "closed" and self.reason in ("not_planned", "duplicate")
+
+
+class Tracker(Protocol):
+    web_url: str | None
+    """The repository's page."""
+    warnings: list[str]
+
+    def issues(self, label: str, *, all_closed: bool) -> list[Issue]:
+        """Every open issue with the label, and all the closed ones or only the latest."""
+
+    def issue(self, number: int) -> Issue: ...
+
+    def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str]) -> Issue:
+        """The first label is the one that issues are listed by."""
+
+    def edit(self, number: int, body: str, state: State | None) -> Issue: ...
+
+    def comment_once(self, number: int, key: str, text: str) -> None:
+        """Nothing happens if a comment holds `key` already, as `text` does."""
+
+
+class Tags(Protocol):
+    def target(self, name: str) -> str | None: ...
+
+    def relation(self, sha: str, to: str) -> Relation: ...
+
+    def move(self, name: str, sha: str, previous: str | None) -> None: ...
