@@ -30,7 +30,7 @@ inputs:
   packages:
     description: The requirements that must come from that index, separated by spaces or lines.
   preset:
-    description: A known set of nightly indexes and packages, in place of `index`.
+    description: A well-known index in place of `index`, such as `pytorch:cpu`.
   max-age:
     description: How old a nightly may be, such as `3d`.
   python:
@@ -39,6 +39,10 @@ inputs:
     description: The index of ordinary releases.
   extra-packages:
     description: Ordinary releases to install as well, such as `pytest`.
+  constraints:
+    description: Limits on versions, such as `jax==0.11.*`.
+  allow-undated:
+    description: Nightly packages that need no evidence of their age.
   date:
     description: Install the nightly of this day, written `YYYY-MM-DD`.
   lock:
@@ -58,6 +62,9 @@ inputs:
     default: ${{ github.event_name == 'schedule' }}
   notify-urls:
     description: More addresses to notify, in apprise's spelling, one a line. Pass a secret.
+  notify-when:
+    description: "When those addresses are told: `always`, `change` or `failure`."
+    default: always
   history-branch:
     description: "The orphan branch that holds the history. Empty: compare with no earlier night."
     default: collective-ci-history
@@ -91,7 +98,7 @@ outputs:
     description: Its folder.
     value: ${{ steps.install.outputs.venv }}
   versions:
-    description: The verified packages and their versions, as a JSON object.
+    description: The installed packages and their versions, as a JSON object.
     value: ${{ steps.install.outputs.versions }}
   lock:
     description: The path of `pylock.toml`.
@@ -139,6 +146,8 @@ runs:
         COLLECTIVE_CI_OPTION_PYTHON: ${{ inputs.python }}
         COLLECTIVE_CI_OPTION_DEFAULT_INDEX: ${{ inputs.default-index }}
         COLLECTIVE_CI_OPTION_EXTRA_PACKAGES: ${{ inputs.extra-packages }}
+        COLLECTIVE_CI_OPTION_CONSTRAINTS: ${{ inputs.constraints }}
+        COLLECTIVE_CI_OPTION_ALLOW_UNDATED: ${{ inputs.allow-undated }}
         COLLECTIVE_CI_OPTION_DATE: ${{ inputs.date }}
         COLLECTIVE_CI_OPTION_LOCK: ${{ inputs.lock }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
@@ -204,6 +213,8 @@ runs:
         COLLECTIVE_CI_EXTRA_ENV: ${{ inputs.env }}
         COLLECTIVE_CI_SECRET_ENV: ${{ inputs.secret-env }}
         COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls }}
+        COLLECTIVE_CI_OPTION_WHEN: ${{ inputs.notify-when }}
+        COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suite || inputs.name }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
         RESULTS: ${{ inputs.out }}

@@ -8,9 +8,10 @@
 #
 #   COLLECTIVE_CI_OPTION_MAX_AGE=3d     --max-age=3d, or nothing when empty
 #   COLLECTIVE_CI_SWITCH_DRY_RUN=true   --dry-run, or nothing when false or empty
+#   COLLECTIVE_CI_EACH_SUITE='a, b'     --suite=a --suite=b
 #   COLLECTIVE_CI_NAMES='a, b'          the arguments a and b
 #   COLLECTIVE_CI_COMMAND='make test'   -- 'make test'
-set -euo pipefail
+set -eo pipefail # No -u: before 4.4, bash takes an empty array for an unset one.
 
 scripts=$(cd -- "$(dirname -- "${BASH_SOURCE[0]}")" > /dev/null && pwd -P)
 lock=${scripts%/*}/requirements/tool.txt
@@ -25,7 +26,7 @@ fail() {
 
 # Prints the first interpreter that can build the tool's environment.
 find_python() {
-  local candidate candidates=(python3 python python3.{14..10} /usr/bin/python3)
+  local candidate candidates=(python3 python python3.{14..10})
   [[ -z ${COLLECTIVE_CI_PYTHON:-} ]] || candidates=("$COLLECTIVE_CI_PYTHON")
   for candidate in "${candidates[@]}"; do
     "$candidate" -I - "$wheelhouse" 2> /dev/null << 'PYTHON' && return
@@ -88,9 +89,13 @@ flag_of() {
   flag=--${flag//_/-}
 }
 
+split_words() {
+  IFS=$' \t\r\n' read -r -d '' -a words <<< "${1//,/ }" || true
+}
+
 # Adds to `arguments`, and unsets what it read so that the tests do not inherit it.
 read_inputs() {
-  local name names flag
+  local name word words flag
   for name in "${!COLLECTIVE_CI_OPTION_@}"; do
     flag_of "$name"
     [[ -z ${!name} ]] || arguments+=("$flag=${!name}")
@@ -103,13 +108,19 @@ read_inputs() {
       *) fail 2 "The input ${flag#--} is neither true nor false. Write one of the two." ;;
     esac
   done
-  IFS=$', \t\r\n' read -r -d '' -a names <<< "${COLLECTIVE_CI_NAMES:-}" || true
-  for name in ${names[@]+"${names[@]}"}; do
-    [[ $name != -* ]] || fail 2 "A suite's name cannot start with '-'. Check the input."
-    [[ -z $name ]] || arguments+=("$name")
+  for name in "${!COLLECTIVE_CI_EACH_@}"; do
+    flag_of "$name"
+    split_words "${!name}"
+    arguments+=("${words[@]/#/$flag=}")
+  done
+  split_words "${COLLECTIVE_CI_NAMES:-}"
+  for word in "${words[@]}"; do
+    [[ $word != -* ]] || fail 2 "A suite's name cannot start with '-'. Check the input."
+    arguments+=("$word")
   done
   [[ -z ${COLLECTIVE_CI_COMMAND:-} ]] || arguments+=(-- "$COLLECTIVE_CI_COMMAND")
-  unset "${!COLLECTIVE_CI_OPTION_@}" "${!COLLECTIVE_CI_SWITCH_@}" COLLECTIVE_CI_NAMES COLLECTIVE_CI_COMMAND
+  unset "${!COLLECTIVE_CI_OPTION_@}" "${!COLLECTIVE_CI_SWITCH_@}" "${!COLLECTIVE_CI_EACH_@}"
+  unset COLLECTIVE_CI_NAMES COLLECTIVE_CI_COMMAND
 }
 
 [[ $# -gt 0 ]] || fail 2 "No command was given. Run: bootstrap.sh --help"

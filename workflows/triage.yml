@@ -18,3 +18,25 @@ jobs:
       issues: write # one issue a fault
     secrets: # Optional.
       tag-token: ${{ secrets.COLLECTIVE_CI_TAG_TOKEN }}
+
+  # Runs for new regressions where the config says `bisect: {auto: true}`.
+  bisect:
+    needs: triage
+    if: needs.triage.outputs.bisect != '' && needs.triage.outputs.bisect != '[]'
+    strategy:
+      fail-fast: false
+      max-parallel: 1
+      matrix:
+        fault: ${{ fromJSON(needs.triage.outputs.bisect) }}
+    uses: org/collective-ci/.github/workflows/bisect.yml@v1 # zizmor: ignore[unpinned-uses]
+    permissions:
+      actions: read # the night's artifacts
+      contents: read # the commits and the history branch
+      issues: write # the answer
+    with:
+      suite: ${{ matrix.fault.suite }}
+      scope: ${{ matrix.fault.scope }}
+      fingerprint: ${{ matrix.fault.fingerprint }}
+      run-id: ${{ format('{0}', github.event.workflow_run.id) }}
+    secrets: # Optional.
+      env: ${{ secrets.COLLECTIVE_CI_ENV }}

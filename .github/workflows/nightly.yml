@@ -61,6 +61,10 @@ on:
         description: Send the notifications.
         type: boolean
         default: true
+      notify-when:
+        description: "When the addresses in the secret `notify-urls` are told: `always`, `change` or `failure`."
+        type: string
+        default: always
       history-branch:
         description: "The orphan branch that holds the history. Empty: compare with no earlier night."
         type: string
@@ -264,11 +268,13 @@ jobs:
         with:
           name: collective-ci-history-${{ inputs.name }}
           path: collective-ci-history
-      - uses: $/actions/notify
+      - if: always()
+        uses: $/actions/notify
         continue-on-error: true # A failed delivery does not change the night.
         with:
           config: ${{ inputs.config }}
           history: collective-ci-history
           notify-urls: ${{ secrets.notify-urls }}
+          notify-when: ${{ inputs.notify-when }}
           env: ${{ needs.plan.outputs.env }}
           secret-env: ${{ secrets.env }}

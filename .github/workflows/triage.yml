@@ -6,6 +6,9 @@ on:
       config:
         description: "The config file. Default: `collective-ci.yml`, where there is one."
         type: string
+      suites:
+        description: "The suites to expect. Default: those of the night's plan, else those of the config."
+        type: string
       events:
         description: The events whose runs count, separated by spaces. A fork's run or another branch's never does.
         type: string
@@ -81,6 +84,7 @@ jobs:
         uses: $/actions/triage
         with:
           config: ${{ inputs.config }}
+          suites: ${{ inputs.suites }}
           events: ${{ inputs.events }}
           history-branch: ${{ inputs.history-branch }}
           dry-run: ${{ inputs.dry-run }}

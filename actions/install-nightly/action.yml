@@ -8,7 +8,7 @@ inputs:
   packages:
     description: The requirements that must come from that index, separated by spaces or lines.
   preset:
-    description: A known set of nightly indexes and packages, in place of `index`.
+    description: A well-known index in place of `index`, such as `pytorch:cpu`.
   max-age:
     description: How old a nightly may be, such as `3d`.
   python:
@@ -17,6 +17,10 @@ inputs:
     description: The index of ordinary releases.
   extra-packages:
     description: Ordinary releases to install as well, such as `pytest`.
+  constraints:
+    description: Limits on versions, such as `jax==0.11.*`.
+  allow-undated:
+    description: Nightly packages that need no evidence of their age.
   date:
     description: Install the nightly of this day, written `YYYY-MM-DD`.
   lock:
@@ -60,7 +64,7 @@ outputs:
     description: Its folder.
     value: ${{ steps.install.outputs.venv }}
   versions:
-    description: The verified packages and their versions, as a JSON object.
+    description: The installed packages and their versions, as a JSON object.
     value: ${{ steps.install.outputs.versions }}
   lock:
     description: The path of `pylock.toml`.
@@ -112,6 +116,8 @@ runs:
         COLLECTIVE_CI_OPTION_PYTHON: ${{ inputs.python }}
         COLLECTIVE_CI_OPTION_DEFAULT_INDEX: ${{ inputs.default-index }}
         COLLECTIVE_CI_OPTION_EXTRA_PACKAGES: ${{ inputs.extra-packages }}
+        COLLECTIVE_CI_OPTION_CONSTRAINTS: ${{ inputs.constraints }}
+        COLLECTIVE_CI_OPTION_ALLOW_UNDATED: ${{ inputs.allow-undated }}
         COLLECTIVE_CI_OPTION_DATE: ${{ inputs.date }}
         COLLECTIVE_CI_OPTION_LOCK: ${{ inputs.lock }}
         COLLECTIVE_CI_OPTION_SCOPE: ${{ inputs.scope }}

@@ -5,10 +5,15 @@ inputs:
   results:
     description: The folder that holds the verdicts, at any depth.
     default: collective-ci-results
+  suites:
+    description: "The suites to expect. Default: those of the night's plan, else those of the config."
   config:
     description: "The config file. Default: `collective-ci.yml`."
   notify-urls:
     description: More addresses to notify, in apprise's spelling, one a line. Pass a secret.
+  notify-when:
+    description: "When those addresses are told: `always`, `change` or `failure`."
+    default: always
   history:
     description: A history folder, to tell whether anything has changed.
   env:
@@ -39,6 +44,8 @@ runs:
         COLLECTIVE_CI_EXTRA_ENV: ${{ inputs.env }}
         COLLECTIVE_CI_SECRET_ENV: ${{ inputs.secret-env }}
         COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls }}
+        COLLECTIVE_CI_OPTION_WHEN: ${{ inputs.notify-when }}
+        COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suites }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_HISTORY: ${{ inputs.history }}
         COLLECTIVE_CI_OPTION_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}

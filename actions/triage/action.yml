@@ -11,6 +11,8 @@ inputs:
     description: "The config file. Default: `collective-ci.yml`."
   results:
     description: "A folder of results. Default: download the run's `collective-ci-results-*` artifacts."
+  suites:
+    description: "The suites to expect. Default: those of the night's plan, else those of the config."
   events:
     description: The events whose runs count, separated by spaces. A fork's run or another branch's never does.
     default: schedule
@@ -111,6 +113,7 @@ runs:
         COLLECTIVE_CI_TAG_TOKEN: ${{ inputs.tag-token }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_REPO: ${{ github.repository }}
+        COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suites }}
         COLLECTIVE_CI_OPTION_SHA: ${{ github.event.workflow_run.head_sha || github.sha }}
         COLLECTIVE_CI_OPTION_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.event.workflow_run.id || github.run_id }}
         COLLECTIVE_CI_OPTION_HISTORY: ${{ inputs.history-branch && format('{0}/history', steps.gate.outputs.work) }}

@@ -1,0 +1,172 @@
+name: Bisect (reusable)
+
+on:
+  workflow_call:
+    inputs:
+      suite:
+        description: The suite that broke. Required.
+        type: string
+        required: true
+      config:
+        description: "The config file. Default: `collective-ci.yml`."
+        type: string
+      scope:
+        description: The scope in which it broke.
+        type: string
+      good:
+        description: "A date or a commit that is known to be good. Default: the last green night."
+        type: string
+      bad:
+        description: A date or a commit that is known to be bad.
+        type: string
+      only:
+        description: "Run only the tests that match this expression. Default: those that failed."
+        type: string
+      fingerprint:
+        description: The fault to search for, where the night had several.
+        type: string
+      run-id:
+        description: The run of the night that failed, whose results say what to search for.
+        type: string
+      runs-on:
+        description: "The runner of the search, in place of the config's: a label, or a list or group in JSON."
+        type: string
+      control-runs-on:
+        description: The label of the runner for the short jobs that plan and answer.
+        type: string
+        default: ubuntu-latest
+      submodules:
+        description: "`true` or `recursive` checks out the submodules too."
+        type: string
+        default: "false"
+      env:
+        description: "More variables: `NAME=value` lines, or several on one line with shell quoting."
+        type: string
+      history-branch:
+        description: "The orphan branch that holds the history. Empty: go by `good` and `bad` alone."
+        type: string
+        default: collective-ci-history
+    secrets:
+      env:
+        description: More variables, as `NAME=value` lines, with the values masked in logs and results.
+
+permissions: {}
+
+jobs:
+  plan:
+    name: plan
+    # The search runs the night's commit, so that must not be a fork's.
+    if: github.event_name != 'workflow_run' || github.event.workflow_run.head_repository.full_name == github.repository
+    runs-on: ${{ inputs.control-runs-on }}
+    timeout-minutes: 15
+    permissions:
+      contents: read # the config
+    outputs:
+      matrix: ${{ steps.plan.outputs.matrix }}
+      env: ${{ steps.plan.outputs.env }}
+      artifact: ${{ steps.artifact.outputs.name }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ github.event.workflow_run.head_sha }}
+          persist-credentials: false
+      - id: plan
+        uses: $/actions/plan
+        with:
+          bisect: true
+          config: ${{ inputs.config }}
+          suites: ${{ inputs.suite }}
+          scope: ${{ inputs.scope }}
+          runs-on: ${{ inputs.runs-on }}
+          env: ${{ inputs.env }}
+      - name: Name the artifact
+        id: artifact
+        shell: bash
+        env:
+          SEARCH: ${{ inputs.suite }}-${{ inputs.scope }}-${{ inputs.fingerprint }}
+        run: echo "name=collective-ci-bisect-${SEARCH//[^A-Za-z0-9._-]/_}" >> "$GITHUB_OUTPUT"
+
+  search:
+    name: search
+    needs: plan
+    strategy:
+      matrix:
+        job: ${{ fromJSON(needs.plan.outputs.matrix) }}
+    runs-on: ${{ matrix.job.runs-on }}
+    container: ${{ matrix.job.container }} # zizmor: ignore[unpinned-images] the caller's choice
+    timeout-minutes: ${{ matrix.job.timeout-minutes }}
+    permissions:
+      actions: read # the night's artifacts
+      contents: read # the commits and the history branch
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ github.event.workflow_run.head_sha }}
+          fetch-depth: 0
+          persist-credentials: false
+          submodules: ${{ inputs.submodules }}
+      - if: inputs.run-id != ''
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: collective-ci-results-*
+          path: collective-ci-results
+          run-id: ${{ inputs.run-id }}
+          github-token: ${{ github.token }}
+      - name: Take up the search of an earlier attempt
+        if: github.run_attempt > 1
+        continue-on-error: true
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ needs.plan.outputs.artifact }}
+          path: collective-ci-bisect
+      - uses: $/actions/bisect
+        with:
+          config: ${{ inputs.config }}
+          suite: ${{ inputs.suite }}
+          scope: ${{ inputs.scope }}
+          good: ${{ inputs.good }}
+          bad: ${{ inputs.bad }}
+          only: ${{ inputs.only }}
+          fingerprint: ${{ inputs.fingerprint }}
+          results: ${{ inputs.run-id && 'collective-ci-results' }}
+          history-branch: ${{ inputs.history-branch }}
+          env: ${{ needs.plan.outputs.env }}
+          secret-env: ${{ secrets.env }}
+      - name: Upload the answer
+        if: always()
+        uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+        with:
+          name: ${{ needs.plan.outputs.artifact }}
+          path: collective-ci-bisect
+          overwrite: true
+
+  # Apart from the search, so that the tests never run beside a token that can write.
+  answer:
+    name: answer
+    needs: [plan, search]
+    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    runs-on: ${{ inputs.control-runs-on }}
+    timeout-minutes: 15
+    permissions:
+      contents: read # the config
+      issues: write # the answer
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: ${{ needs.plan.outputs.artifact }}
+          path: collective-ci-bisect
+      - name: Keep the answer, and not the verdicts of the tries
+        shell: bash
+        run: |
+          find collective-ci-bisect -type f ! -name bisect.json -delete
+          find collective-ci-bisect -name bisect.json | grep .
+      - uses: $/actions/triage
+        with:
+          config: ${{ inputs.config }}
+          results: collective-ci-bisect
+          events: schedule workflow_dispatch
+          history-branch: ""
+          env: ${{ needs.plan.outputs.env }}

@@ -1,0 +1,34 @@
+# PyTorch's own c10d tests on RCCL, against tonight's ROCm wheels, on self-hosted runners with eight GPUs.
+# The tests are fetched at the commit that the wheel was built from. This has not been run on a GPU.
+install:
+  python: "3.12"
+  before: bash ci/system-packages.sh
+  preset: rocm-pytorch:${GPU_TARGET:-gfx942}
+  packages: [pytest, expecttest, hypothesis, numpy]
+  sources:
+    - package: torch
+      url: https://github.com/ROCm/pytorch
+      commit: torch.version.git_version
+      paths: [test/distributed]
+  imports: [torch.distributed]
+
+suites:
+  c10d:
+    runs-on: [self-hosted, gpu-8x]
+    container:
+      image: ubuntu:24.04
+      options: --device /dev/kfd --device /dev/dri --group-add video --shm-size 10g --cap-add SYS_PTRACE
+    working-directory: pytorch/test
+    env: {PYTORCH_TEST_WITH_ROCM: 1, NCCL_DEBUG: WARN}
+    preflight: true
+    ranks: 8
+    warm-ranks: true
+    test-timeout: 6m # above the 300 s of PyTorch's harness
+    collective-timeout: 60s
+    known-failures: ci/known-failures.yml
+    min-tests: 200
+    scopes:
+      smoke: {phases: [collectives], timeout: 15m, min-tests: 20}
+    phases:
+      - {name: collectives, run: pytest distributed/test_c10d_ops_nccl.py, timeout: 30m}
+      - {name: process-groups, run: pytest distributed/test_c10d_nccl.py, timeout: 120m}

@@ -1,0 +1,114 @@
+"""The text of a first config and of its callers."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from collective_ci.model.config.load import CONFIG_FILE
+from collective_ci.model.files import bundled
+from collective_ci.scaffold.survey import Survey
+
+REPOSITORY, REF = "org/collective-ci", "v1"
+CALLERS = ("nightly", "triage", "debug", "bisect")
+
+_PRESETS = {
+    ("torch", False): "pytorch:cpu # or another variant, such as pytorch:cu130",
+    ("torch", True): "rocm-pytorch:gfx942 # name your GPU target",
+    ("jax", False): "jax",
+    ("jax", True): "rocm-jax:gfx942 # name your GPU target",
+}
+_LAUNCHERS = {
+    "none": "the tests start their own ranks; else local, torchrun, mpirun or srun",
+    "local": "starts the whole command once per rank",
+    "torchrun": "starts the whole command once per rank",
+    "mpirun": "starts the whole command once per rank",
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """Where workflows find collective-ci."""
+
+    repository: str = REPOSITORY
+    ref: str = REF
+
+
+def _scalar(text: str) -> str:
+    """Text that YAML reads back as it is."""
+    return text if re.fullmatch(r"[a-z][\w./ -]*[\w.]", text) else json.dumps(text, ensure_ascii=False)
+
+
+def _install(found: Survey, project: Path) -> Iterator[str]:
+    yield "install:"
+    if preset := _PRESETS.get((found.framework or "", found.rocm)):
+        yield f"  preset: {preset}"
+    else:
+        yield "  # Name the packages that must be tonight's, and the index that each must come from:"
+        yield "  # nightly:"
+        yield "  #   - {index: https://nightly.example/simple/, packages: [name]}"
+    mpi = found.framework == "mpi4py" or found.launcher == "mpirun"
+    yield f"  packages: [pytest{', mpi4py, mpich' if mpi else ''}]"
+    if found.requirements:
+        yield f"  requirements: [{json.dumps(str(project / found.requirements))}]"
+    if found.installable:
+        extra = f"[{found.extra}]" if found.extra else ""
+        yield f"  project: [{json.dumps(f'{project}{extra}')}]"
+
+
+def _suite(name: str, launcher: str, found: Survey) -> Iterator[str]:
+    yield f"  {name}:"
+    yield f"    runs-on: {'[self-hosted, rocm]' if found.rocm else 'ubuntu-latest'}"
+    yield f"    launcher: {launcher} # {_LAUNCHERS[launcher]}"
+    if launcher != "none":
+        yield "    ranks: 2"
+    yield "    test-timeout: 5m"
+    yield "    min-tests: 1 # raise this to near the real count, so that a night of skips is not green"
+
+
+def config_text(found: Survey, address: Address, project: Path) -> str:
+    """`project` leads from the config's folder to the folder that was surveyed."""
+    schema = (
+        f"https://raw.githubusercontent.com/{address.repository}/{address.ref}/schemas/config.schema.json"
+    )
+    lines = [f"# yaml-language-server: $schema={schema}"]
+    python = found.tests or not found.googletest
+    if python or found.framework:
+        lines += [*_install(found, project), ""]
+    if project != Path():
+        lines += ["defaults:", f"  working-directory: {_scalar(str(project))}", ""]
+    lines.append("suites:")
+    if python:
+        command = shlex.join(["pytest", *([found.tests] if found.tests else [])])
+        lines += _suite("tests", found.launcher, found)
+        lines += [
+            "    phases:",
+            "      - name: all",
+            f"        run: {_scalar(command)}",
+            "        timeout: 1h",
+        ]
+    if found.googletest:
+        lines += [
+            *_suite("cpp", "none", found),
+            "    setup:",
+            "      - {run: cmake -B build && cmake --build build --parallel 4, timeout: 30m}",
+            "    phases:",
+            "      - name: ctest",
+            "        run: ctest --test-dir build --output-junit ctest.xml",
+            "        junit: build/ctest.xml",
+            "        timeout: 1h",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def caller_text(name: str, address: Address, config: str) -> str:
+    """`config` is the config's path from the top of the repository."""
+    text = (bundled("workflows") / f"{name}.yml").read_text(encoding="utf-8")
+    if config != CONFIG_FILE:
+        line = f"      config: {_scalar(config)}\n"
+        before_secrets = r"(?:    with:\n((?:      .*\n)*))?    secrets:"
+        text = re.sub(before_secrets, lambda match: f"    with:\n{line}{match[1] or ''}    secrets:", text)
+    uses = re.compile(rf"{REPOSITORY}(/\S+)@{REF}")
+    return uses.sub(lambda match: f"{address.repository}{match[1]}@{address.ref}", text)

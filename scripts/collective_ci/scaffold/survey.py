@@ -1,0 +1,106 @@
+"""What a repository's files say about its tests."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from collective_ci.model.files import sniff_encoding
+
+_FILE_LIMIT = 20_000
+_BYTES_READ = 64 * 1024
+_FOREIGN = {"node_modules", "site-packages", "third_party", "third-party", "external", "build", "dist"}
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
+_PROJECT_FILE = re.compile(r"pyproject\.toml|setup\.(py|cfg)|CMakeLists\.txt|requirements.*\.txt")
+_TEST_REQUIREMENTS = ("requirements-test.txt", "test-requirements.txt", "requirements-dev.txt")
+_FRAMEWORKS = ("torch", "jax", "mpi4py")
+_SPAWNS = re.compile(r"\b(spawn\w*|start_processes|MultiProc\w+|DistributedTest|elastic_launch)\b")
+_JOINS = re.compile(r"\b(init_process_group|distributed\.initialize)\b")
+
+
+@dataclass(frozen=True)
+class Survey:
+    framework: str | None
+    """The one of torch, jax and mpi4py that most files name."""
+    rocm: bool
+    launcher: str
+    tests: str | None
+    """The folder that holds most of the Python tests."""
+    googletest: bool
+    installable: bool
+    extra: str | None
+    """The project's extra for its tests."""
+    requirements: str | None
+
+
+def _head(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_BYTES_READ)
+    except OSError:
+        return ""
+    return data.decode(sniff_encoding(data), errors="replace").replace("\r\n", "\n")
+
+
+def _files(root: Path) -> Iterator[Path]:
+    seen = 0
+    for parent, folders, names in os.walk(root):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if name not in _FOREIGN and not name.startswith("."))
+        for name in sorted(names):
+            if _TEST_FILE.fullmatch(name) or _PROJECT_FILE.fullmatch(name) or name == "conftest.py":
+                seen += 1
+                if seen > _FILE_LIMIT:
+                    return
+                if (path := Path(parent, name)).is_file():
+                    yield path.relative_to(root)
+
+
+def _test_folder(files: list[Path]) -> str | None:
+    def folder(path: Path) -> str:
+        named = [index for index, part in enumerate(path.parent.parts) if part in ("test", "tests")]
+        return Path(*path.parent.parts[: named[0] + 1 if named else 1]).as_posix()
+
+    return Counter(map(folder, files)).most_common(1)[0][0] if files else None
+
+
+def _launcher(framework: str | None, source: str) -> str:
+    if _SPAWNS.search(source):
+        return "none"
+    if "COMM_WORLD" in source:
+        return "mpirun"
+    if _JOINS.search(source):
+        return "torchrun" if framework == "torch" else "local"
+    return "none"
+
+
+def _extra(pyproject: str) -> str | None:
+    table = re.search(r"^\[project\.optional-dependencies\](.*?)(?=^\[|\Z)", pyproject, re.M | re.S)
+    names = re.findall(r"^([\w-]+)\s*=", table[1], re.M) if table else []
+    return next((name for name in ("test", "tests", "testing", "dev") if name in names), None)
+
+
+def survey(root: Path) -> Survey:
+    texts = {path: _head(root / path) for path in _files(root)}
+    project = "\n".join(text for path, text in texts.items() if _PROJECT_FILE.fullmatch(path.name))
+    source = "\n".join(text for path, text in texts.items() if not _PROJECT_FILE.fullmatch(path.name))
+    mentions = Counter(
+        name for text in texts.values() for name in _FRAMEWORKS if re.search(rf"\b{name}\b", text)
+    )
+    framework = mentions.most_common(1)[0][0] if mentions else None
+    pyproject = texts.get(Path("pyproject.toml"), "")
+    return Survey(
+        framework=framework,
+        rocm=bool(re.search(r"\b(rocm|rccl)", project, re.I)) and not re.search(r"cuda|nccl", project, re.I),
+        launcher=_launcher(framework, source),
+        tests=_test_folder([path for path in texts if _TEST_FILE.fullmatch(path.name)]),
+        googletest=bool(re.search(r"\b(gtest|googletest)", project, re.I)),
+        installable=Path("setup.py") in texts
+        or bool(re.search(r"^\[(project|build-system)\]", pyproject, re.M)),
+        extra=_extra(pyproject),
+        requirements=next((name for name in _TEST_REQUIREMENTS if Path(name) in texts), None),
+    )

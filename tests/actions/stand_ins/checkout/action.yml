@@ -1,0 +1,12 @@
+name: Stands in for actions/checkout
+description: Clones the test's repository at the commit asked for.
+inputs:
+  ref:
+    description: As in the real action.
+runs:
+  using: composite
+  steps:
+    - shell: bash
+      env:
+        REF: ${{ inputs.ref || github.sha }}
+      run: git clone --quiet "$STAND_IN_CHECKOUT" . && git checkout --quiet --detach "$REF"

@@ -1,0 +1,124 @@
+import json
+import subprocess
+
+import pytest
+
+from collective_ci.cli.plan import variable_lines
+from collective_ci.model.plan import Plan
+from tests.actions.repository import read_outputs, write_files
+from tests.support.command import collective_ci
+
+CONFIG = """
+install: {default-index: "https://${INDEX_SECRET}@index.example/", timeout: 30m}
+suites:
+  gpu:
+    runs-on: [self-hosted, "${POOL:-gpu}"]
+    container: {image: "ubuntu:24.04", options: --shm-size 10g}
+    shards: 2
+    setup: [{run: warm, timeout: 10m}]
+    scopes: {smoke: {timeout: 1m}}
+    phases: [{run: a, timeout: 2h}, {run: b, timeout: 25m}]
+  cpu:
+    phases: [{run: a, timeout: 5m}]
+"""
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def call(*arguments, config=CONFIG, exit_code=0):
+        write_files(tmp_path, {"collective-ci.yml": config, "outputs": ""})
+        done = collective_ci("plan", *arguments, cwd=tmp_path, env={"GITHUB_OUTPUT": "outputs"})
+        assert done.returncode == exit_code, done.stderr
+        outputs = read_outputs(tmp_path / "outputs")
+        lists = {name: json.loads(outputs[name]) for name in outputs.keys() & {"matrix", "resolve"}}
+        return {**outputs, **lists, "printed": done.stdout + done.stderr}
+
+    return call
+
+
+def test_each_shard_is_a_job_on_its_suites_runner_with_a_limit_above_the_sum_of_its_limits(plan, tmp_path):
+    outputs = plan()
+    first, second, cpu = outputs["matrix"]
+    assert [job["shard"] for job in (first, second, cpu)] == ["1/2", "2/2", ""]
+    assert (first["runs-on"], cpu["runs-on"]) == (["self-hosted", "gpu"], "ubuntu-latest")
+    assert (first["container"], cpu["container"]) == (
+        {"image": "ubuntu:24.04", "options": "--shm-size 10g"},
+        "",
+    )
+    assert first["timeout-minutes"] > 30 + 10 + 120 + 25
+    assert [(job["suite"], job["runs-on"]) for job in outputs["resolve"]] == [("gpu", first["runs-on"])]
+    expected = Plan.read(tmp_path / "collective-ci-results" / "plan.json").suites
+    assert [(suite.suite, suite.shards) for suite in expected] == [("gpu", 2), ("cpu", 1)]
+
+
+def test_a_scope_plans_the_suites_that_have_it_with_its_limits(plan):
+    jobs = plan("--scope", "smoke")["matrix"]
+    assert {job["suite"] for job in jobs} == {"gpu"}
+    assert 30 + 10 + 2 < jobs[0]["timeout-minutes"] < 120
+
+
+def test_a_run_of_a_few_tests_takes_one_runner(plan):
+    outputs = plan("gpu", "--only", "test_a", "--runs-on", '["self-hosted", "spare"]')
+    assert [(job["shard"], job["runs-on"]) for job in outputs["matrix"]] == [("", ["self-hosted", "spare"])]
+    assert outputs["resolve"] == []
+
+
+def test_a_given_lock_leaves_nothing_to_resolve(plan):
+    assert plan("--lock", "pylock.toml")["resolve"] == []
+
+
+def test_the_input_env_reaches_the_config(plan):
+    assert plan("--env", "A=1 POOL=big")["matrix"][0]["runs-on"] == ["self-hosted", "big"]
+
+
+def test_a_search_is_one_job_whose_limit_holds_its_budget(plan, tmp_path):
+    (job,) = plan("gpu", "--bisect", config=CONFIG + "bisect: {timeout: 10h}")["matrix"]
+    assert job["timeout-minutes"] > 600
+    assert not (tmp_path / "collective-ci-results").exists()
+
+
+def test_the_local_command_passes_awkward_text_through_a_shell_unchanged(plan, tmp_path):
+    only = "test_a or 'b' $(exit 1)"
+    arguments = ["--only", only, "--repeat", "3", "--date", "2026-10-19", "--env", "A=1 B='x y'"]
+    command = plan("cpu", *arguments, "--collective-logs")["command"]
+    spy = 'collective-ci() { printf \'%s|\' "$B" "$@"; echo; }; '
+    assert subprocess.check_output(["bash", "-c", spy + command], text=True).splitlines() == [
+        "x y|install|cpu|--date=2026-10-19|",
+        f"x y|run|cpu|--only={only}|--repeat=3|--collective-logs|",
+    ]
+
+
+def test_a_limit_that_a_hosted_runner_cannot_keep_is_pointed_out(plan):
+    assert "after 6 h" in plan(config="suites: {long: {phases: [{run: a, timeout: 6h}]}}")["printed"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "message"),
+    [
+        (["gpuu"], CONFIG, "Choose from: gpu, cpu"),
+        (["--date", "yesterday"], CONFIG, "is not a date"),
+        (["--date", "2026-10-19", "--last-green"], CONFIG, "not allowed with"),
+        (["--env", "just words"], CONFIG, "Write NAME=value"),
+        (["--runs-on", "[gpu"], CONFIG, "Write a label"),
+        ([], CONFIG.replace(":-gpu", ""), "$POOL is not set"),
+        ([], CONFIG.replace("shards: 2", "shards: 256"), "a matrix holds 256"),
+    ],
+    ids=["suite", "date", "date and lock", "env", "runner", "variable", "matrix"],
+)
+def test_a_mistake_stops_the_night_before_a_runner_is_taken(plan, arguments, config, message):
+    outputs = plan(*arguments, config=config, exit_code=2)
+    assert message in outputs["printed"]
+    assert "matrix" not in outputs
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ('A=1 B="two words"', "A=1\nB=two words"),
+        ("XLA_FLAGS=--a=1 --b=2", "XLA_FLAGS=--a=1 --b=2"),
+        ("A=it's", "A=it's"),
+        ("A=1 B=2\r\nC='3'\r\n", "A=1 B=2\nC='3'\n"),
+    ],
+)
+def test_only_a_lone_line_of_assignments_is_split(text, lines):
+    assert variable_lines(text) == lines

@@ -1,0 +1,190 @@
+"""The callers, the reusable workflows and the actions, run by act."""
+
+import json
+
+import pytest
+
+from tests.actions.repository import git
+from tests.actions.rig import CHECKOUT, Rig, isolated, workflow
+from tests.support.wheels import day, stamp
+
+TAG = "nightly-sums-last-green"
+CONFIG = """
+install:
+  default-index: ${RELEASES}
+  nightly: [{index: "${NIGHTLY}", packages: [lib]}]
+  packages: [pytest]
+suites:
+  sums:
+    runs-on: [gpu]
+    launcher: local
+    ranks: 2
+    min-tests: 2
+    phases: [{name: unit, run: pytest, timeout: 5m}]
+"""
+TESTS = """
+import os, lib
+def test_import(): assert lib.total
+def test_total(): assert lib.total(int(os.environ["RANK"])) == 3
+"""
+PROJECT = {"collective-ci.yml": CONFIG, "test_sums.py": TESTS}
+OWN = ".github/workflows/own.yml"
+SOUND = "def total(rank): return 3"
+BROKEN = "def total(rank): return 3 + rank"
+STUCK = "import time\ndef total(rank): time.sleep(600)"
+
+
+def publish(rig, source, days_ago=0):
+    return rig.nightly.publish("lib", f"1.0.dev{stamp(days_ago)}", {"lib.py": source}).version
+
+
+def night(rig):
+    run = rig.run("nightly.yml", "schedule")
+    assert rig.triage(run).succeeded
+    return run
+
+
+def installed(verdict):
+    return next(package.version for package in verdict.install.packages if package.name == "lib")
+
+
+@isolated
+def test_a_green_a_failing_a_timed_out_and_a_mended_night(tmp_path):
+    with Rig(tmp_path, PROJECT) as rig:
+        github = rig.github.repository
+        rig.secrets["COLLECTIVE_CI_NOTIFY"] = rig.webhook.url
+
+        publish(rig, SOUND, days_ago=2)
+        green = night(rig)
+        assert (green.succeeded, green.classes) == (True, ["pass"])
+        assert (github.tags, github.issues) == ({TAG: green.sha}, [])
+        assert "pylock.toml" in git(rig.remote, "ls-tree", "-r", "collective-ci-history")
+
+        rig.commit()
+        publish(rig, BROKEN, days_ago=1)
+        failing = night(rig)
+        assert (failing.succeeded, failing.classes) == (False, ["test"])
+        (issue,) = github.open_issues
+        assert "test_total" in issue.title
+        assert stamp(2) in issue.body, "the history names the last green wheel"
+
+        rig.commit({"collective-ci.yml": CONFIG.replace("5m", "4s")})
+        publish(rig, STUCK)
+        timed_out = night(rig)
+        assert (timed_out.succeeded, timed_out.classes) == (False, ["timeout"])
+        assert len(github.open_issues) > 1
+        assert github.tags == {TAG: green.sha}
+        assert len(rig.webhook.bodies) == 3
+        assert "timeout" in rig.webhook.bodies[-1]
+
+        rig.commit({"collective-ci.yml": CONFIG})
+        rig.nightly.publish("lib", f"1.1.dev{stamp()}", {"lib.py": SOUND})
+        mended = night(rig)
+        assert (github.tags, github.open_issues) == ({TAG: mended.sha}, [])
+
+
+@isolated
+def test_shards_share_one_lock_and_a_stale_index_reaches_triage_as_one_issue(tmp_path):
+    sharded = CONFIG.replace("    ranks: 2", "    ranks: 2\n    shards: 2")
+    with Rig(tmp_path, PROJECT | {"collective-ci.yml": sharded}) as rig:
+        github = rig.github.repository
+        publish(rig, SOUND, days_ago=30)
+        assert night(rig).classes == ["infra", "infra"]
+        (issue,) = github.open_issues
+        assert "30 days" in issue.body
+
+        publish(rig, SOUND)
+        green = night(rig)
+        assert [(v.install.from_lock, v.counts.passed) for v in green.verdicts] == [(True, 1), (True, 1)]
+        assert (github.tags, github.open_issues) == ({TAG: green.sha}, [])
+
+
+@isolated
+def test_a_debug_run_takes_its_form_keeps_secrets_and_prints_a_command_that_runs_locally(tmp_path):
+    tests = TESTS + (
+        "def test_variables():\n"
+        "    print(os.environ['HIDDEN'])\n"
+        "    assert (os.environ['A'], os.environ['B']) == ('1', 'two words')\n"
+    )
+    with Rig(tmp_path, PROJECT | {"test_sums.py": tests}) as rig:
+        rig.secrets |= {"COLLECTIVE_CI_ENV": "HIDDEN=open-sesame", "COLLECTIVE_CI_NOTIFY": rig.webhook.url}
+        yesterday = publish(rig, SOUND, days_ago=1)
+        publish(rig, BROKEN)
+        form = {"tests": "total or variables", "repeat": "2", "date": str(day(1)), "env": 'A=1 B="two words"'}
+        run = rig.run("debug.yml", "workflow_dispatch", inputs=form)
+        (verdict,) = run.verdicts
+        assert (verdict.class_, verdict.filtered, installed(verdict)) == ("pass", True, yesterday)
+        assert not [test for test in verdict.tests if "test_import" in test.id]
+        assert not [path for path in run.files("*") if path.is_file() and b"open-sesame" in path.read_bytes()]
+        assert "open-sesame" not in run.log
+        assert not rig.webhook.bodies
+
+        command = run.log.partition("To run this on your own machine: ")[2].partition("\n")[0]
+        assert rig.shell(command, HIDDEN="mine").endswith("COLLECTIVE_CI_CLASS=pass\n")
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [{"event": "workflow_dispatch"}, {"head_branch": "topic"}, {"head_repository": {"full_name": "a/fork"}}],
+    ids=["debug run", "other branch", "fork"],
+)
+@isolated
+def test_only_a_scheduled_run_of_the_default_branch_is_triaged(tmp_path, origin):
+    own = workflow([{"uses": "org/collective-ci/actions/triage@v1"}], "workflow_run")
+    with Rig(tmp_path, PROJECT | {OWN: own}) as rig:
+        run = rig.run_that_left_nothing()
+        assert "Set up job" not in rig.triage(run, **origin).log
+        assert "Not triaged" in rig.triage(run, "own.yml", **origin).log
+        assert not rig.github.requests
+
+
+@isolated
+def test_a_job_of_the_users_own_reaches_triage_and_a_later_job_installs_its_lock(tmp_path):
+    whole = [
+        CHECKOUT,
+        {"id": "night", "uses": "org/collective-ci@v1"},
+        {"if": "always()", "run": "echo 'class is ${{ steps.night.outputs.class }}'"},
+    ]
+    later = [
+        CHECKOUT,
+        {
+            "uses": "org/collective-ci/actions/install-nightly@v1",
+            "with": {"last-green": True, "suite": "sums"},
+        },
+        {"uses": "org/collective-ci/actions/run-suite@v1"},
+    ]
+    files = {OWN: workflow(whole), ".github/workflows/later.yml": workflow(later, "pull_request")}
+    with Rig(tmp_path, PROJECT | files) as rig:
+        publish(rig, SOUND, days_ago=30)
+        stale = rig.run("own.yml", "schedule")
+        assert (stale.succeeded, stale.classes) == (False, ["infra"])
+        assert "| class is infra" in stale.log
+
+        good = publish(rig, SOUND, days_ago=1)
+        green = rig.run("own.yml", "schedule")
+        assert "| class is pass" in green.log
+        rig.triage(green)
+        assert rig.github.repository.tags == {TAG: green.sha}
+
+        publish(rig, BROKEN)
+        (verdict,) = rig.run("later.yml", "pull_request").verdicts
+        assert (verdict.class_, installed(verdict)) == ("pass", good)
+
+
+@isolated
+def test_install_nightly_needs_an_index_and_packages_and_nothing_else(tmp_path):
+    inputs = {"index": "${{ env.NIGHTLY }}", "packages": "lib"}
+    steps = [
+        {"id": "install", "uses": "org/collective-ci/install-nightly@v1", "with": inputs},
+        {
+            "env": {"VERSIONS": "${{ steps.install.outputs.versions }}"},
+            "run": 'python -c "import lib"; echo "versions are $VERSIONS"',
+        },
+        {"uses": "org/collective-ci@v1", "with": {"command": "python -c 'import lib'", "name": "import"}},
+    ]
+    with Rig(tmp_path, {OWN: workflow(steps, "push")}) as rig:
+        version = publish(rig, SOUND)
+        run = rig.run("own.yml", "push")
+        assert run.succeeded
+        assert json.loads(run.log.partition("| versions are ")[2].partition("\n")[0]) == {"lib": version}
+        assert [(verdict.suite, verdict.class_) for verdict in run.verdicts] == [("import", "pass")]
