@@ -57,6 +57,8 @@ class InstallRecord(Document):
     date: dt.date | None = None
     """The day that `--date` asked for."""
     from_lock: bool = False
+    outdated: bool = False
+    """Restored from a lock whose nightlies are past `max-age`, so a pass proves nothing about tonight."""
     dry_run: bool = False
     seconds: float = 0
     packages: tuple[Package, ...] = ()

@@ -1,0 +1,220 @@
+"""`collective-ci install`"""
+
+import argparse
+import datetime as dt
+import json
+import os
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from collective_ci.cli import github, options
+from collective_ci.errors import InfraError, UsageError
+from collective_ci.install.api import Request, install
+from collective_ci.install.environment import default_venv
+from collective_ci.install.plan import make_room
+from collective_ci.install.records import record_failure
+from collective_ci.install.requirements import split_requirements
+from collective_ci.install.summary import as_markdown, as_text
+from collective_ci.model.config.base import check_name
+from collective_ci.model.config.install import (
+    IndexEntry,
+    InstallConfig,
+    check_bound,
+    check_index,
+    check_name_or_pattern,
+    check_requirement,
+)
+from collective_ci.model.config.load import CONFIG_FILE, Config
+from collective_ci.model.config.presets import load_preset
+from collective_ci.model.durations import parse_duration
+from collective_ci.model.install import LOCK_FILE, InstallRecord, exported_variables
+from collective_ci.model.secrets import MASK_VARIABLE, Masker
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("suite", nargs="?", metavar="SUITE", help="install this suite's environment, into its folder")
+    options.add_config(parser)
+    options.add_out(parser)
+    add(
+        "--venv",
+        type=Path,
+        metavar="DIR",
+        help="a new or existing environment; default: a new one under --out",
+    )
+    add("--date", metavar="YYYY-MM-DD", help="install the nightlies of that day")
+    add("--lock", type=Path, metavar="FILE", help="restore the night that this pylock.toml records")
+    add("--last-green", action="store_true", help="restore the suite's last green night from --history")
+    options.add_history(parser)
+    add("--scope", metavar="NAME", help="with --last-green: the scope whose night to restore")
+    add("--dry-run", action="store_true", help="resolve, verify and write the lock, but install nothing")
+    add("--activate", action="store_true", help="in GitHub Actions, make later steps use the environment")
+
+    add = parser.add_argument_group("in place of a config, or on top of it").add_argument
+    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "TEXT"}
+    add("--index", metavar="URL", help="the nightly index that --packages come from, or `default`")
+    add("--preset", metavar="NAME", help="a well-known index in place of --index, such as pytorch:cpu")
+    add("--packages", **several, help="nightly packages, separated by white space; may be repeated")
+    add("--extra-packages", **several, help="ordinary releases")
+    add("--constraints", **several, help="limits on versions, such as jax==0.11.*")
+    add("--allow-undated", **several, help="nightly packages that need no evidence of their age")
+    add("--max-age", metavar="DURATION", help="how old any nightly may be; default: 3d")
+    add("--python", metavar="VERSION", help="a version, or the path of an interpreter")
+    add("--default-index", metavar="URL", help="where ordinary releases come from")
+
+
+def _checked(flag: str, check: Callable[[str], object], text: str | None) -> str | None:
+    """An empty value is no value: that is how an action passes an input that was not given."""
+    if not text or not text.strip():
+        return None
+    try:
+        check(text.strip())
+    except ValueError as error:
+        raise UsageError(f"{flag}: {error}.") from error
+    return text.strip()
+
+
+def _listed(flag: str, check: Callable[[str], object], texts: list[str]) -> tuple[str, ...]:
+    words = [word for text in texts for word in split_requirements(text)]
+    return tuple(filter(None, (_checked(flag, check, word) for word in words)))
+
+
+def _nightly_entry(arguments: argparse.Namespace) -> IndexEntry | None:
+    index = _checked("--index", check_index, arguments.index)
+    preset = _checked("--preset", load_preset, arguments.preset)
+    packages = _listed("--packages", check_bound, arguments.packages)
+    if index and preset:
+        raise UsageError("--index and --preset both name the nightly index. Give one of them.")
+    if index and not packages:
+        raise UsageError("--index needs --packages. Name what must come from that index.")
+    if packages and not (index or preset):
+        raise UsageError("--packages needs --index or --preset. For ordinary releases, use --extra-packages.")
+    return IndexEntry(index=index, preset=preset, packages=packages) if index or preset else None
+
+
+def _with_flags(base: InstallConfig | None, arguments: argparse.Namespace) -> InstallConfig | None:
+    """Single values replace the config's and lists add to it. A package named by a flag leaves its entry."""
+    entry = _nightly_entry(arguments)
+    extra = _listed("--extra-packages", check_requirement, arguments.extra_packages)
+    if base is None and not (entry or extra or arguments.lock or arguments.last_green):
+        return None
+    config = base or InstallConfig()
+    python = _checked("--python", str, arguments.python)
+    if entry:
+        config = make_room(config, entry)
+    changes: dict[str, Any] = {
+        "python": (os.path.abspath(python) if python and "/" in python else python) or config.python,
+        "default_index": _checked("--default-index", check_index, arguments.default_index)
+        or config.default_index,
+        "packages": config.packages + extra,
+        "constraints": config.constraints
+        + _listed("--constraints", check_requirement, arguments.constraints),
+        "allow_undated": config.allow_undated
+        + _listed("--allow-undated", check_name_or_pattern, arguments.allow_undated),
+        "nightly": config.nightly + ((entry,) if entry else ()),
+    }
+    if max_age := _checked("--max-age", parse_duration, arguments.max_age):
+        changes["max_age"] = parse_duration(max_age)
+        changes["nightly"] = tuple(e.model_copy(update={"max_age": None}) for e in changes["nightly"])
+    return config.model_copy(update=changes)
+
+
+def _date(text: str | None) -> dt.date | None:
+    if not text:
+        return None
+    try:
+        date = dt.datetime.strptime(text.strip(), "%Y-%m-%d").date()
+    except ValueError:
+        raise UsageError(f"--date: {text!r} is not a date. Write it like 2026-10-19.") from None
+    if date > dt.datetime.now(dt.timezone.utc).date() + dt.timedelta(days=1):
+        raise UsageError(f"--date: {date} is in the future. Give today or an earlier day.")
+    return date
+
+
+def _lock(arguments: argparse.Namespace, config: Config | None) -> Path | None:
+    if sum(map(bool, (arguments.date, arguments.lock, arguments.last_green))) > 1:
+        raise UsageError("--date, --lock and --last-green each choose the night. Give one of them.")
+    if not arguments.last_green:
+        return arguments.lock and Path(arguments.lock)
+    from collective_ci.model.history import SuiteHistory
+
+    suites = [arguments.suite] if arguments.suite else list(config.suites if config else ())
+    if len(suites) != 1 or not arguments.history:
+        raise UsageError("--last-green needs a SUITE and --history DIR. Give both.")
+    path = SuiteHistory(arguments.history, suites[0], arguments.scope or None).last_green_lock
+    if not path.is_file():
+        raise UsageError(
+            f"{suites[0]} has no green night yet: {path} is missing. Check --history and --scope."
+        )
+    return path
+
+
+def _request(arguments: argparse.Namespace, config: Config | None, out: Path) -> Request | None:
+    section = _with_flags(config.install_for(arguments.suite) if config else None, arguments)
+    if section is None and config is None:
+        raise UsageError(f"There is no {CONFIG_FILE}. Pass --config, or --index and --packages, or --preset.")
+    if section is None:
+        return None
+    return Request(
+        section,
+        config.root if config else Path.cwd(),
+        out,
+        arguments.venv or default_venv(arguments.out, arguments.suite),
+        keep_venv=arguments.venv is not None,
+        lock=_lock(arguments, config),
+        date=_date(arguments.date),
+        dry_run=arguments.dry_run,
+    )
+
+
+def _activate(record: InstallRecord) -> None:
+    variables = exported_variables(record)
+    for name in record.secret_env if github.in_actions() else ():
+        for line in filter(str.strip, variables[name].splitlines()):
+            print(f"::add-mask::{line.replace('%', '%25')}")
+    if record.secret_env:
+        named = variables.get(MASK_VARIABLE, os.environ.get(MASK_VARIABLE, ""))
+        variables[MASK_VARIABLE] = " ".join([named, *record.secret_env]).strip()
+    github.export_variables(variables | {"VIRTUAL_ENV": str(record.venv)})
+    github.add_to_path(str(Path(str(record.python)).parent))
+
+
+def _publish(record: InstallRecord, out: Path) -> None:
+    lock = (out / LOCK_FILE).absolute()
+    outputs = {
+        "python": (record.ok and record.python) or "",
+        "venv": (record.ok and record.venv) or "",
+        "versions": json.dumps({package.name: package.version for package in record.packages}),
+        "lock": str(lock) if record.packages and lock.is_file() else "",
+        "cause": record.failure.cause if record.failure else "",
+    }
+    github.set_outputs(outputs)
+    github.add_summary(as_markdown(record))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    arguments.suite = _checked("SUITE", check_name, arguments.suite)
+    out = arguments.out / (arguments.suite or "")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        config = options.optional_config(arguments)
+        request = _request(arguments, config, out)
+        if request is None:
+            whose = f"`install` for {arguments.suite}" if arguments.suite else "shared `install`"
+            print(f"Nothing to install: the config has no {whose}.")
+            return 0
+        record = install(request, print)
+    except UsageError as error:
+        # Otherwise a `run` that follows would test an earlier environment, or the one on PATH.
+        _publish(record_failure(out, Masker()(str(error))), out)
+        raise
+    if text := as_text(record):
+        print(text)
+    _publish(record, out)
+    if record.failure:
+        raise InfraError(record.failure.message)
+    if arguments.activate and record.python:
+        _activate(record)
+    return 0

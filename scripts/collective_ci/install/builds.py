@@ -1,0 +1,182 @@
+"""Which builds of a package fit the interpreter, how old they are, and which the resolver may see."""
+
+import datetime as dt
+import enum
+import functools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from collective_ci.install.dates import parse_time, version_date
+from collective_ci.install.pages import File
+
+DAY = 86400
+_UTC = dt.timezone.utc
+_NEVER = dt.datetime.min.replace(tzinfo=_UTC)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The interpreter that the packages are for."""
+
+    version: str
+    tags: Mapping[str, int]
+    """Each wheel tag to its rank, the best first."""
+    markers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    version: Version
+    file: File
+    time: dt.datetime | None = None
+    dated_by_version: bool = False
+
+    @property
+    def recency(self) -> tuple[dt.datetime, Version]:
+        return self.time or _NEVER, self.version
+
+    @property
+    def day(self) -> dt.date | None:
+        return self.time.date() if self.time else None
+
+
+@dataclass(frozen=True)
+class Moment:
+    """The time that ages are measured from."""
+
+    now: dt.datetime
+    date: dt.date | None = None
+    """The day that was asked for."""
+
+    @property
+    def day(self) -> dt.date:
+        return self.date or self.now.date()
+
+    def age(self, build: Build) -> float | None:
+        """In seconds. A version names a day and no hour, so its age is in whole days."""
+        if build.time is None:
+            return None
+        if build.dated_by_version:
+            return max(0, (self.day - build.time.date()).days) * DAY
+        end = min(self.now, dt.datetime.combine(self.day, dt.time.max, _UTC))
+        return max(0, (end - build.time).total_seconds())
+
+    def is_fresh(self, build: Build, limit: float) -> bool:
+        age = self.age(build)
+        return age is not None and age <= limit
+
+    def has_seen(self, build: Build) -> bool:
+        return self.date is None or build.day is None or build.day <= self.date
+
+
+@functools.lru_cache(maxsize=4096)
+def _tag_rank(text: str, target: Target) -> int | None:
+    try:
+        tags = [str(tag) for tag in parse_tag(text)]
+    except ValueError:
+        return None
+    return min((target.tags[tag] for tag in tags if tag in target.tags), default=None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _python_fits(requirement: str, version: str) -> bool:
+    try:
+        return SpecifierSet(requirement).contains(version, prereleases=True)
+    except InvalidSpecifier:
+        return True
+
+
+def file_rank(file: File, target: Target) -> tuple[bool, int, int] | None:
+    """Lower is better. None for a file that the interpreter cannot use."""
+    if file.requires_python and not _python_fits(str(file.requires_python), target.version):
+        return None
+    if not file.is_wheel:
+        return file.yanked, len(target.tags), 0
+    parts = file.filename.removesuffix(".whl").split("-")
+    rank = _tag_rank("-".join(parts[-3:]), target) if len(parts) in (5, 6) else None
+    rebuild = int(parts[2]) if len(parts) == 6 and parts[2].isdecimal() else 0
+    return None if rank is None else (file.yanked, rank, -rebuild)
+
+
+def _file_version(file: File, name: str) -> Version | None:
+    if file.is_wheel:
+        project, version = (*file.filename.split("-"), "")[:2]
+    else:
+        project, _, version = file.filename.removesuffix(".tar.gz").removesuffix(".zip").rpartition("-")
+    try:
+        return Version(version) if canonicalize_name(project) == name else None
+    except InvalidVersion:
+        return None
+
+
+def all_builds(name: str, files: Iterable[File]) -> list[Build]:
+    return [Build(name, version, file) for file in files if (version := _file_version(file, name))]
+
+
+def usable_builds(name: str, files: Iterable[File], target: Target) -> list[Build]:
+    """The best file of each version."""
+    ranks = {file: rank for file in files if (rank := file_rank(file, target))}
+    best: dict[Version, Build] = {}
+    for build in all_builds(name, sorted(ranks, key=ranks.__getitem__)):
+        best.setdefault(build.version, build)
+    return list(best.values())
+
+
+def _looks_released(build: Build) -> bool:
+    version = build.version
+    return not (build.dated_by_version or version.is_prerelease or version.local)
+
+
+def _dated(build: Build, now: dt.datetime) -> Build:
+    if day := version_date(build.version, now.date()):
+        return replace(build, time=dt.datetime.combine(day, dt.time.min, _UTC), dated_by_version=True)
+    uploaded = parse_time(build.file.uploaded)
+    return replace(build, time=uploaded if uploaded and uploaded <= now + dt.timedelta(days=1) else None)
+
+
+def with_dates(builds: Iterable[Build], now: dt.datetime) -> list[Build]:
+    """Newest first. Beside dated nightlies, the upload of a release is no evidence of a nightly."""
+    dated = [_dated(build, now) for build in builds]
+    if any(build.dated_by_version for build in dated):
+        dated = [replace(build, time=None) if _looks_released(build) else build for build in dated]
+    return sorted(dated, key=lambda build: build.recency, reverse=True)
+
+
+class Width(enum.Enum):
+    """How much of a nightly index the resolver sees. Each is tried only if the one before was not enough."""
+
+    NEWEST = enum.auto()
+    FRESH = enum.auto()
+    ALL = enum.auto()
+
+
+def _in_resolver_order(builds: Sequence[Build]) -> list[Build]:
+    """uv prefers high and stable versions. Leave out each build that it would prefer to a newer one."""
+    kept: list[Build] = []
+    for build in builds:
+        version, newer = build.version, kept[-1].version if kept else None
+        if newer is None or (version < newer and version.is_prerelease >= newer.is_prerelease):
+            kept.append(build)
+    return kept
+
+
+def offer(
+    builds: Sequence[Build], width: Width, moment: Moment, limit: float, pins: Collection[Version]
+) -> list[Build]:
+    """`builds` are newest first. What another nightly pins is always offered: companions differ by a day."""
+    if width is Width.ALL:
+        return list(builds)
+    dated = [build for build in builds if build.time]
+    chosen = [build for build in dated if moment.is_fresh(build, limit)] or dated[:1] or list(builds)
+    if width is Width.NEWEST:
+        chosen = _in_resolver_order(chosen)
+    versions = {build.version for build in chosen}
+    return [
+        b for b in builds if b.version in versions or b.version in pins or Version(b.version.public) in pins
+    ]

@@ -1,0 +1,53 @@
+"""What a version says about the day and the commit of its build."""
+
+import datetime as dt
+import re
+
+from packaging.version import Version
+
+_STAMP = r"(20\d{6})(?:\d\d){0,3}"
+# In a local part, digits count only in places where no commit hash stands.
+_LOCAL_STAMPS = (
+    re.compile(rf"\d\.\d+(?:a|b|rc|\.?dev|\.?post){_STAMP}(?:\.|$)"),
+    re.compile(rf"(?<!git\.)(?<!sha\.)(?<![^.])(?:d|dev|nightly)?{_STAMP}(?:\.|$)"),
+)
+_LOCAL_COMMIT = re.compile(r"(?<![^.])(?:git\.?|g)([0-9a-f]{7,40})(?:\.|$)")
+
+
+def _spellings(version: Version) -> list[str]:
+    numbers = (version.dev, version.pre and version.pre[1], version.post, *version.release)
+    found = [match[1] for number in numbers if (match := re.fullmatch(_STAMP, str(number)))]
+    if len(version.release) >= 3:
+        found.append("{}{:02}{:02}".format(*version.release))
+    return found + [match[1] for pattern in _LOCAL_STAMPS for match in pattern.finditer(version.local or "")]
+
+
+def version_date(version: Version, today: dt.date) -> dt.date | None:
+    """The public part speaks first: a later date in the local part is that of a rebuild."""
+    for text in _spellings(version):
+        try:
+            day = dt.date(int(text[:4]), int(text[4:6]), int(text[6:]))
+        except ValueError:
+            continue
+        # East of Greenwich it is tomorrow already. A later day is a number that only looks like one.
+        if len(text) == 8 and dt.date(2010, 1, 1) <= day <= today + dt.timedelta(days=1):
+            return day
+    return None
+
+
+def version_commit(version: Version) -> str | None:
+    match = _LOCAL_COMMIT.search(version.local or "")
+    return match[1] if match else None
+
+
+def parse_time(text: object) -> dt.datetime | None:
+    """An upload time, in UTC."""
+    pattern = r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d:\d\d)[.\d]*)?(?:Z|([+-]\d\d):?(\d\d))?"
+    if not (match := re.fullmatch(pattern, str(text))):
+        return None
+    day, time, hours, minutes = match.groups()
+    try:
+        moment = dt.datetime.fromisoformat(f"{day}T{time or '00:00:00'}{hours or '+00'}:{minutes or '00'}")
+        return moment.astimezone(dt.timezone.utc)
+    except (ValueError, OverflowError):
+        return None

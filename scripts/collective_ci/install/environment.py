@@ -1,0 +1,136 @@
+"""The environment under test, and the uv that fills it."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import packaging
+from uv import find_uv_bin
+
+from collective_ci.errors import UsageError
+from collective_ci.install.address import Index
+from collective_ci.install.builds import Target
+from collective_ci.install.failure import InstallError
+from collective_ci.install.network import CONNECTIONS
+from collective_ci.install.shell import Finished, Shell
+
+#: The only settings of uv's that the job can pass on. None of them changes which packages are chosen.
+_KEPT_SETTINGS = re.compile(r"UV_(PYTHON_(INSTALL_DIR|INSTALL_MIRROR|DOWNLOADS)|NATIVE_TLS|SYSTEM_CERTS)")
+_OURS = "collective-ci.txt"
+_DESCRIBE = """
+import json, sys
+sys.path.insert(0, sys.argv[1])
+from packaging import markers, tags
+version = "%d.%d.%d" % sys.version_info[:3]
+print(json.dumps([version, list(map(str, tags.sys_tags())), markers.default_environment()]))
+"""
+
+
+def default_venv(out: Path, suite: str | None) -> Path:
+    """Hidden, so that neither an artifact nor pytest picks it up. uv hides it from git."""
+    return out / (f".venv-{suite}" if suite else ".venv")
+
+
+class Uv:
+    def __init__(self, shell: Shell, environment: Mapping[str, str], cache: Path) -> None:
+        self._shell = shell
+        self._cache = cache
+        self._environment = {
+            name: value
+            for name, value in environment.items()
+            if _KEPT_SETTINGS.fullmatch(name) or not re.match(r"UV_|PIP_|VIRTUAL_ENV$|CONDA_PREFIX$", name)
+        }
+        direct = ",".join(
+            filter(None, ["127.0.0.1", environment.get("no_proxy") or environment.get("NO_PROXY")])
+        )
+        self._environment |= {
+            "NO_PROXY": direct,
+            "no_proxy": direct,
+            # The gateway retries, and the clock keeps the time.
+            "UV_HTTP_RETRIES": "0",
+            "UV_HTTP_TIMEOUT": str(int(shell.clock.limit) + 1),
+            "UV_CONCURRENT_DOWNLOADS": str(CONNECTIONS),
+        }
+
+    def __call__(self, *arguments: str | Path, **variables: str) -> Finished:
+        options = ["--no-config", "--no-progress", "--color=never", f"--cache-dir={self._cache}"]
+        return self._shell.run([find_uv_bin(), *options, *arguments], self._environment | variables)
+
+    def default_index(self) -> Index:
+        finished = self("pip", "compile", "-", "--emit-index-url", "--offline", "--python", sys.executable)
+        if not (found := re.search(r"^--index-url (\S+)", finished.answer, re.M)):
+            message = f"uv does not name its default index:\n{finished.log}\nSet install.default-index."
+            raise InstallError("no default index", message)
+        return Index.parse(found[1])
+
+
+@dataclass(frozen=True)
+class Environment:
+    folder: Path
+    target: Target
+    is_new: bool
+
+    @property
+    def python(self) -> Path:
+        return _interpreter(self.folder)
+
+    def activated(self, variables: Mapping[str, str]) -> dict[str, str]:
+        path = os.pathsep.join([str(self.python.parent), variables.get("PATH", os.defpath)])
+        kept = {name: value for name, value in variables.items() if name != "PYTHONHOME"}
+        return kept | {"PATH": path, "VIRTUAL_ENV": str(self.folder)}
+
+
+def _interpreter(folder: Path) -> Path:
+    python, python3 = folder / "bin" / "python", folder / "bin" / "python3"
+    return python3 if python3.exists() and not python.exists() else python
+
+
+def is_environment(folder: Path) -> bool:
+    return _interpreter(folder).exists()
+
+
+def clear(folder: Path) -> None:
+    """Remove an environment that an earlier install made. Nothing else is ever removed."""
+    if (folder / _OURS).is_file():
+        shutil.rmtree(folder)
+    elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is in the way of a new environment. Remove it, or give another --venv.")
+
+
+def create(uv: Uv, folder: Path, python: str | None, variables: Mapping[str, str]) -> None:
+    python = python or shutil.which("python3", path=variables.get("PATH")) or sys.executable
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _OURS).write_text("collective-ci made this environment, and may replace it.\n")
+    finished = uv("venv", "--no-project", "--allow-existing", f"--python={python}", folder)
+    if finished.status:
+        raise InstallError(
+            "no such Python",
+            f"Cannot make an environment with Python {python}:\n{finished.log}\n"
+            "Install that Python first, or change install.python.",
+        )
+
+
+def describe(shell: Shell, folder: Path, variables: Mapping[str, str]) -> Target:
+    command: Sequence[str | Path] = [
+        *(_interpreter(folder), "-I", "-S", "-B", "-c", _DESCRIBE),
+        Path(packaging.__file__).parents[1],
+    ]
+    finished = shell.run(command, variables)
+    if finished.status:
+        message = f"{command[0]} does not work:\n{finished.log}\nUse a working Python, 3.9 or later."
+        raise InstallError("broken Python", message)
+    version, tags, markers = json.loads(finished.answer)
+    return Target(version, {tag: rank for rank, tag in enumerate(dict.fromkeys(tags))}, markers)
+
+
+def check_version(folder: Path, target: Target, wanted: str | None) -> None:
+    if wanted and re.fullmatch(r"[\d.]+", wanted) and not f"{target.version}.".startswith(f"{wanted}."):
+        raise UsageError(
+            f"{folder} has Python {target.version}, and {wanted} is asked for. "
+            "Give another --venv, or change install.python."
+        )

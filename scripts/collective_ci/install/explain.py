@@ -1,0 +1,130 @@
+"""Say why a package is stale or missing, and what to do about it."""
+
+import contextlib
+import difflib
+import re
+from collections.abc import Callable
+
+from collective_ci.install.builds import DAY, Build, all_builds, with_dates
+from collective_ci.install.failure import InstallError
+from collective_ci.install.plan import Channel
+from collective_ci.install.views import Rules
+from collective_ci.model.durations import format_duration
+
+_SUCCESSORS_TRIED = 8
+
+
+def format_age(seconds: float) -> str:
+    days = seconds / DAY
+    if 0 < days < 1:
+        return format_duration(seconds)
+    number = f"{days:.0f}" if days >= 10 else f"{round(days, 1):g}"
+    return f"{number} day{'' if number == '1' else 's'}"
+
+
+def _repoint(channel: Channel) -> str:
+    if channel.from_preset:
+        return f"Check the variant of {channel.key}, or replace the preset with the current index"
+    return f"Point {channel.key}.index at the current index"
+
+
+def _likeness(name: str, other: str) -> float:
+    if re.sub(r"\d+", "", name) == re.sub(r"\d+", "", other):
+        return 1
+    return difflib.SequenceMatcher(None, name, other).ratio()
+
+
+def _successor(rules: Rules, channel: Channel, name: str) -> str | None:
+    """A line about a package with a similar name that is still being built."""
+    catalog = rules.catalog
+    # The default index's front page is huge, and a similar name there is a stranger's.
+    if channel.index == rules.plan.default:
+        return None
+    with contextlib.suppress(InstallError):
+        scores = {o: _likeness(name, o) for o in catalog.projects(channel.index) if o not in rules.asked}
+        similar = sorted((o for o in scores if scores[o] >= 0.8), key=scores.__getitem__, reverse=True)
+        for other in similar[:_SUCCESSORS_TRIED]:
+            for newest in catalog.builds(channel, other)[:1]:
+                if catalog.moment.is_fresh(newest, channel.max_age):
+                    return (
+                        f"The index has a recent {other} ({newest.version}), so {name} was probably renamed. "
+                        f"Ask for {other} in {channel.key}."
+                    )
+    return None
+
+
+def _for_other_platforms(rules: Rules, channel: Channel, name: str) -> Build | None:
+    catalog = rules.catalog
+    files = [file for file in catalog.listing(channel.index, name).files if not file.yanked]
+    builds = with_dates(all_builds(name, files), catalog.moment.now)
+    return next((build for build in builds if catalog.moment.has_seen(build)), None)
+
+
+def _why_old(rules: Rules, channel: Channel, build: Build, conflict: Callable[[Build], str]) -> str:
+    moment, url = rules.catalog.moment, channel.index.url
+    newest = rules.catalog.builds(channel, build.name)[0]
+    if moment.is_fresh(newest, channel.max_age):
+        wanted = next(
+            (b for b in rules.allowed(channel, build.name) if moment.is_fresh(b, channel.max_age)), None
+        )
+        if wanted:
+            reason = f"the resolver was held back:\n{conflict(wanted)}\n"
+        else:
+            reason = f"the resolver was held back by your `{rules.excluding(newest)[0]}`.\n"
+        return (
+            f"{url} has {(wanted or newest).version}, but {reason}Loosen that requirement, or raise max-age."
+        )
+    other = _for_other_platforms(rules, channel, build.name)
+    if other and moment.is_fresh(other, channel.max_age):
+        return (
+            f"{url} has newer builds, such as {other.file.filename}, but no wheel for Python "
+            f"{rules.catalog.target.version} on this platform.\nChange install.python, or raise max-age."
+        )
+    newer = "nothing newer" if newest.time == build.time else f"nothing since {newest.day}"
+    if moment.date:
+        return f"{url} has {newer} up to {moment.date}.\nChoose another --date, or raise max-age."
+    if successor := _successor(rules, channel, build.name):
+        return f"{url} has published {newer} under this name.\n{successor}"
+    return (
+        f"{url} has published {newer}, so it is frozen or has moved.\n{_repoint(channel)}, or raise max-age."
+    )
+
+
+def stale(rules: Rules, channel: Channel, build: Build, conflict: Callable[[Build], str]) -> str:
+    """`conflict` gives the resolver's reason for not taking a build."""
+    age, name = rules.catalog.moment.age(build), build.name
+    if age is not None:
+        headline = f"{name} is {format_age(age)} old: {build.version}, limit {format_age(channel.max_age)}."
+        return f"{headline}\n{_why_old(rules, channel, build, conflict)}"
+    if rules.catalog.builds(channel, name)[0].time:
+        return f"{name} {build.version} is not a dated nightly.\n{_why_old(rules, channel, build, conflict)}"
+    found = (
+        "" if rules.plan.channel_for(name) else "It came from there because the default index has no match.\n"
+    )
+    return (
+        f"{name} {build.version} cannot be proved recent: neither its version nor {channel.index.url} "
+        f"gives a date, and no recent package pins it exactly.\n{found}"
+        f"If it need not be recent, add {name} to install.allow-undated, or bind it under install.pinned."
+    )
+
+
+def missing(rules: Rules, channel: Channel, name: str) -> InstallError:
+    """For a bound name that has no usable build."""
+    catalog, url = rules.catalog, channel.index.url
+    listing = catalog.listing(channel.index, name)
+    headline = f"{name} must come from {url}, which"
+    if other := _for_other_platforms(rules, channel, name):
+        message = (
+            f"{headline} has no wheel of it for Python {catalog.target.version} on this platform.\n"
+            f"Its newest file is {other.file.filename}. Change install.python, or the index."
+        )
+    elif listing.files and catalog.moment.date:
+        message = f"{headline} has no build from {catalog.moment.date} or before.\nChoose a later --date."
+    else:
+        answer = "lists no build of it" if listing.status == 200 else f"answers {listing.status} for it"
+        also = " and the credentials" if listing.status == 403 else ""
+        advice = (
+            _successor(rules, channel, name) or f"Check the name{also}. {_repoint(channel)} if it has moved."
+        )
+        message = f"{headline} {answer}.\n{advice}"
+    return InstallError(f"{name} is not on its index", message)

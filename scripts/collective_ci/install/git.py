@@ -1,0 +1,131 @@
+"""Packages and checkouts that come from git."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from collective_ci.errors import UsageError
+from collective_ci.install.address import without_credentials
+from collective_ci.install.failure import InstallError
+from collective_ci.install.shell import Finished, Shell
+from collective_ci.model.config.install import GitPackage
+
+_OURS = Path(".git/collective-ci")
+_ATTEMPTS = 3
+_PASSING_FAULT = re.compile(
+    r"error: (429|5\d\d)|early EOF|Empty reply|Connection reset|timed out|RPC failed|unexpected disconnect"
+)
+# A job that runs inside a git hook or worktree has these set for its own repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+def repository_url(text: str, root: Path) -> str:
+    """A full address without credentials, also for a folder or for `git@host:path`."""
+    text = text.strip().removeprefix("git+")
+    if "://" in text:
+        return without_credentials(text)
+    if short := re.fullmatch(r"([\w.-]+@[\w.-]+):/?(.+)", text):
+        return f"ssh://{short[1]}/{short[2]}"
+    return (root / text).resolve().as_uri()
+
+
+def web_address(url: str) -> str | None:
+    match = re.fullmatch(r"(?:https://|ssh://git@)(.+?)(?:\.git)?/?", url)
+    return f"https://{match[1]}" if match else None
+
+
+def git_variables(environment: Mapping[str, str], urls: Iterable[str]) -> dict[str, str]:
+    """Credentials reach git through its environment, so no command line, lock or .git/config holds them."""
+    variables = {name: value for name, value in environment.items() if name not in _REPOSITORY_VARIABLES}
+    count = int(given) if (given := environment.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
+    for url in (url.strip().removeprefix("git+") for url in urls):
+        if url != without_credentials(url):
+            variables[f"GIT_CONFIG_KEY_{count}"] = f"url.{url}.insteadOf"
+            variables[f"GIT_CONFIG_VALUE_{count}"] = without_credentials(url)
+            count += 1
+    return variables | {"GIT_CONFIG_COUNT": str(count), "GIT_TERMINAL_PROMPT": "0"}
+
+
+def git_requirement(entry: GitPackage, ref: str, root: Path) -> Requirement:
+    revision = "" if ref == "HEAD" else f"@{ref}"
+    folder = f"#subdirectory={entry.subdirectory}" if entry.subdirectory else ""
+    try:
+        return Requirement(f"{entry.package} @ git+{repository_url(entry.url, root)}{revision}{folder}")
+    except ValueError:
+        raise UsageError(
+            f"The url or ref of {entry.package} under install.git has a space. Remove it."
+        ) from None
+
+
+class Checkout:
+    """A shallow, sparse checkout. It replaces the one before it only when it is whole."""
+
+    def __init__(self, shell: Shell, variables: Mapping[str, str], package: str, url: str) -> None:
+        self._shell, self._variables, self._package, self._url = shell, variables, package, url
+        self._folder = Path()
+
+    def _try(self, *arguments: str) -> Finished:
+        for attempt in range(1, _ATTEMPTS + 1):
+            finished = self._shell.run(
+                ["git", *arguments], {**self._variables, "LC_ALL": "C"}, cwd=self._folder
+            )
+            if not finished.status or not _PASSING_FAULT.search(finished.log) or attempt == _ATTEMPTS:
+                break
+            self._shell.clock.sleep(attempt)
+        return finished
+
+    def _git(self, revision: str, *arguments: str) -> str:
+        finished = self._try(*arguments)
+        if finished.status:
+            raise InstallError(
+                f"no sources for {self._package}",
+                f"Cannot check out {revision} of {self._url} for {self._package}:\n{finished.log}\n"
+                "Tests from any other commit would not match the wheel. Check `url` under install.sources.",
+            )
+        return finished.answer.strip()
+
+    def _fetch(self, revision: str) -> str:
+        if re.fullmatch(r"[0-9a-f]{7,39}", revision):
+            # A server gives out no commit by a short name, so look it up in the bare history.
+            self._git(revision, "fetch", "--quiet", "--no-tags", "--filter=tree:0", "origin")
+            revision = self._git(revision, "rev-parse", "--verify", f"{revision}^{{commit}}")
+        self._git(
+            revision, "fetch", "--quiet", "--no-tags", "--depth=1", "--filter=blob:none", "origin", revision
+        )
+        return self._git(revision, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
+
+    def make(self, revision: str, paths: Sequence[str], into: Path) -> str:
+        """Returns the commit."""
+        if into.exists() and not (into / _OURS).is_file() and (into.is_file() or any(into.iterdir())):
+            raise UsageError(
+                f"{into} exists and no install made it. Remove it, or set `into` to another folder."
+            )
+        into.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=into.parent, prefix=".sources-") as draft:
+            self._folder = Path(draft) / "checkout"
+            self._folder.mkdir()
+            self._git(revision, "init", "--quiet")
+            self._git(revision, "remote", "add", "origin", self._url)
+            commit = self._fetch(revision)
+            if paths:
+                patterns = [f"/{path.removeprefix('./').strip('/')}" for path in paths]
+                self._git(revision, "sparse-checkout", "set", "--no-cone", *patterns)
+            self._git(revision, "checkout", "--quiet", "--detach", commit)
+            self._require(paths, commit)
+            (self._folder / _OURS).write_text("collective-ci made this checkout, and may replace it.\n")
+            if into.exists():
+                shutil.rmtree(into)
+            self._folder.rename(into)
+        return commit
+
+    def _require(self, paths: Sequence[str], commit: str) -> None:
+        for path in paths:
+            if not any(self._folder.glob(path.strip("/"))):
+                raise InstallError(
+                    f"the sources of {self._package} lack {path}",
+                    f"{self._url} has no {path} at {commit}. Correct `paths` under install.sources.",
+                )

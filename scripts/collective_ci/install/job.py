@@ -1,0 +1,89 @@
+"""What one install is asked to do, and what it has learned so far."""
+
+import contextlib
+import datetime as dt
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from collective_ci.errors import UsageError
+from collective_ci.install.clock import Clock
+from collective_ci.install.shell import Shell
+from collective_ci.model.config.install import InstallConfig
+from collective_ci.model.exports import read_exports
+from collective_ci.model.install import Package, SourceCheckout
+from collective_ci.model.secrets import Masker, secret_names
+
+LOG_FILE = "install.log"
+
+
+@dataclass(frozen=True)
+class Request:
+    config: InstallConfig
+    root: Path
+    """The folder that the config's paths are relative to."""
+    out: Path
+    """Where install.json, pylock.toml and install.log go."""
+    venv: Path
+    keep_venv: bool = False
+    """Install into the environment that is there. Otherwise one that an earlier install made is replaced."""
+    date: dt.date | None = None
+    lock: Path | None = None
+    hold: Mapping[str, str] = field(default_factory=dict)
+    """Normalised names to the versions that they must have, or for a `git` package to its commit."""
+    check_age: bool = True
+    """Without it the newest builds that fit are still chosen, but none is too old."""
+    dry_run: bool = False
+    cache: Path | None = None
+    """Default: $COLLECTIVE_CI_CACHE, else the user's cache folder."""
+
+
+class Job:
+    def __init__(
+        self, request: Request, scratch: Path, secrets: list[str], echo: Callable[[str], None]
+    ) -> None:
+        self.request = request
+        self.config = request.config
+        self.scratch = scratch
+        self.clock = Clock(request.config.timeout)
+        self.shell = Shell(self.clock, scratch, self.mask, self.say)
+        self.exports: dict[str, str] = {}
+        self.exports_file: Path | None = None
+        """The file of the hook that is running. What it exports as a secret is masked from then on."""
+        self.packages: dict[str, Package] = {}
+        self.sources: list[SourceCheckout] = []
+        self.notes: list[str] = []
+        self.date = request.date
+        self.outdated = False
+        self.python: Path | None = None
+        self.python_version: str | None = None
+        self.secrets = secrets
+        self._echo = echo
+        self._masker: tuple[object, Masker] | None = None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {**os.environ, **self.exports}
+
+    def mask(self, text: str) -> str:
+        exports = self.exports
+        if self.exports_file:
+            with contextlib.suppress(UsageError):
+                exports = exports | read_exports(self.exports_file)
+        state = len(self.secrets), tuple(exports.items())
+        if not self._masker or self._masker[0] != state:
+            # A hook that exports a secret's name again does not make the job's own value public.
+            own = [os.environ[name] for name in secret_names(os.environ)]
+            self._masker = state, Masker(*self.secrets, *own, environment={**os.environ, **exports})
+        return self._masker[1](text)
+
+    def say(self, text: str) -> None:
+        text = self.mask(text)
+        with (self.request.out / LOG_FILE).open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{text}\n")
+        self._echo(text)
+
+    def step(self, doing: str) -> None:
+        self.clock.doing = doing
+        self.say(f"{doing[0].upper()}{doing[1:]}")

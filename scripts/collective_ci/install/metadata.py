@@ -1,0 +1,133 @@
+"""Get a wheel's metadata for as few bytes as its server allows."""
+
+import io
+import re
+import zipfile
+import zlib
+from email.message import Message
+from email.parser import HeaderParser
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from collective_ci.install.failure import InstallError
+from collective_ci.install.network import Network
+from collective_ci.install.pages import File, Page
+from collective_ci.install.store import Store
+
+_BLOCK = 8 * 1024
+#: Below this size, the round trips of ranged reads cost more than the wheel, which is then not fetched again.
+_SMALL_WHEEL = 128 * 1024
+_IDENTITY = {"Accept-Encoding": "identity"}
+
+
+class _NoRangesError(Exception):
+    pass
+
+
+class _RemoteFile(io.RawIOBase):
+    """A file on a server that takes range requests."""
+
+    def __init__(self, network: Network, file: File, size: int) -> None:
+        self._network, self._file, self._size = network, file, size
+        self._position = 0
+        self._start, self._held = size, b""
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def _fetch(self, start: int, end: int) -> bytes:
+        headers = {**_IDENTITY, "Range": f"bytes={start}-{end - 1}"}
+        with self._network.request(self._file.url, self._file.index, headers, stream=True) as response:
+            try:
+                if response.status_code == 206 and len(response.content) == end - start:
+                    return response.content
+            except OSError as error:
+                raise _NoRangesError from error
+        raise _NoRangesError
+
+    def read(self, size: int = -1) -> bytes:
+        start = min(self._position, self._size)
+        end = self._size if size < 0 else min(start + size, self._size)
+        held_end = self._start + len(self._held)
+        if start < self._start <= end <= held_end:
+            wider = max(0, min(start, self._start - _BLOCK))
+            self._start, self._held = wider, self._fetch(wider, self._start) + self._held
+        elif self._start <= start <= held_end < end:
+            self._held += self._fetch(held_end, end)
+        elif not self._start <= start <= end <= held_end:
+            self._start, self._held = start, self._fetch(start, min(max(end, start + _BLOCK), self._size))
+        self._position = end
+        return self._held[start - self._start : end - self._start]
+
+
+def _from_archive(source: Path | _RemoteFile) -> bytes:
+    with zipfile.ZipFile(source) as archive:
+        names = [name for name in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)]
+        if not names:
+            raise zipfile.BadZipFile("it has no METADATA")
+        return archive.read(names[0])
+
+
+def _without_download(file: File, store: Store, network: Network) -> bytes | None:
+    if file.has_metadata:
+        path, mark, query = file.url.partition("?")
+        page = store.page(f"{path}.metadata{mark}{query}", file.index, "*/*")
+        if isinstance(page, Page) and re.search(rb"(?im)^name:", page.body):
+            return page.body
+    head = network.request(file.url, file.index, _IDENTITY, method="HEAD")
+    size = head.headers.get("Content-Length", "")
+    if (
+        head.ok
+        and head.headers.get("Accept-Ranges") == "bytes"
+        and size.isdecimal()
+        and int(size) > _SMALL_WHEEL
+    ):
+        try:
+            return _from_archive(_RemoteFile(network, file, int(size)))
+        except (_NoRangesError, zipfile.BadZipFile, zlib.error):
+            pass
+    return None
+
+
+def fetch_metadata(file: File, store: Store, network: Network) -> bytes:
+    key = f"metadata of {file.sha256}"
+    if file.sha256 and (known := store.recall(key)[0]):
+        return known.read_bytes()
+    try:
+        found = None if store.probably_has(file) else _without_download(file, store, network)
+        found = found or _from_archive(store.file(file))
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InstallError(
+            f"{file.filename.partition('-')[0]}: broken wheel",
+            f"{file.filename} on {file.index.url} is not a usable wheel: {error}.\n"
+            "Tell its publisher, or leave this version out under install.constraints.",
+        ) from error
+    if file.sha256:
+        store.remember(key, found)
+    return found
+
+
+def parse_metadata(data: bytes) -> Message:
+    return HeaderParser().parsestr(data.partition(b"\n\n")[0].decode(errors="replace"))
+
+
+def requirements_of(metadata: Message) -> list[Requirement]:
+    found = []
+    for line in metadata.get_all("Requires-Dist", []):
+        try:
+            found.append(Requirement(line))
+        except InvalidRequirement:
+            continue  # uv repairs the common mistakes, and has the last word on these.
+    return found
+
+
+def repository_of(metadata: Message) -> str | None:
+    lines = (*metadata.get_all("Project-URL", []), f"home, {metadata.get('Home-page', '')}")
+    links = sorted(lines, key=lambda line: not re.match(r"(?i)source|repo|code|git", line))
+    found = (re.search(r"https://(github|gitlab)\.com/(?!sponsors/)[\w.-]+/[\w.-]+", link) for link in links)
+    return next((match[0].removesuffix(".git") for match in found if match), None)

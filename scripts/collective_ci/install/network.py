@@ -1,0 +1,136 @@
+"""HTTP with bounded retries, under the install's time limit."""
+
+from collections.abc import Iterator, Mapping
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.utils import should_bypass_proxies
+
+from collective_ci import __version__
+from collective_ci.install.address import Index, host
+from collective_ci.install.clock import Clock
+from collective_ci.install.failure import InstallError
+
+ATTEMPTS = 5
+CONNECTIONS = 16
+_FIRST_WAIT, _LONGEST_WAIT = 0.5, 60
+_CONNECT_LIMIT, _SILENCE_LIMIT = 15, 60
+_CHUNK = 256 * 1024
+
+
+def shown(url: str) -> str:
+    """A query may be a signature."""
+    return url.partition("?")[0]
+
+
+def _reason(error: BaseException) -> str:
+    """The innermost cause. The outer ones repeat the address, query and all."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return getattr(error, "strerror", None) or type(error).__name__
+
+
+def _unreachable(url: str, problem: str) -> InstallError:
+    return InstallError(
+        f"{host(url)} is unavailable",
+        f"Cannot fetch {shown(url)} in {ATTEMPTS} attempts: {problem}.\n"
+        "Check the address, the proxy settings and the server, then try again.",
+    )
+
+
+def refusal(url: str, status: int) -> InstallError:
+    if status in (401, 403, 407):
+        return InstallError(
+            f"{host(url)} refused access",
+            f"{shown(url)} refused access (HTTP {status}).\n"
+            "Check its credentials, given as https://USER:${TOKEN}@HOST/PATH/ or in ~/.netrc.",
+        )
+    return InstallError(
+        f"{host(url)} answered {status}", f"{shown(url)} answered {status}. Check the address."
+    )
+
+
+class Network:
+    def __init__(self, clock: Clock, environment: Mapping[str, str]) -> None:
+        self._clock = clock
+        self._verify = environment.get("SSL_CERT_FILE") or environment.get("SSL_CERT_DIR") or True
+        self._proxies = {
+            name.lower().removesuffix("_proxy"): value
+            for name, value in sorted(environment.items())
+            if name.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy") and value
+        }
+        self._session = requests.Session()
+        self._session.headers["User-Agent"] = f"collective-ci/{__version__}"
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS))
+
+    def close(self) -> None:
+        self._session.close()
+
+    def request(
+        self, url: str, index: Index, headers: Mapping[str, str], *, method: str = "GET", stream: bool = False
+    ) -> requests.Response:
+        """A response that another attempt would not improve."""
+        problem, wait = "", 0.0
+        for attempt in range(ATTEMPTS):
+            self._clock.sleep(wait)
+            wait = _FIRST_WAIT * 2**attempt
+            try:
+                response = self._send(method, url, index, headers, stream)
+            except requests.exceptions.SSLError as error:
+                if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                    message = (
+                        f"The certificate of {host(url)} is not trusted. Name its issuer in SSL_CERT_FILE."
+                    )
+                    raise InstallError(f"{host(url)} is not trusted", message) from error
+                problem = _reason(error)
+            except requests.RequestException as error:
+                problem = _reason(error)
+            else:
+                if response.status_code < 500 and response.status_code not in (408, 429):
+                    return response
+                response.close()
+                problem = f"HTTP {response.status_code}"
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    wait = min(int(asked), _LONGEST_WAIT)
+        self._clock.left()
+        raise _unreachable(url, problem)
+
+    def _send(
+        self, method: str, url: str, index: Index, headers: Mapping[str, str], stream: bool
+    ) -> requests.Response:
+        left = self._clock.left()
+        direct = not self._proxies or should_bypass_proxies(url, self._proxies.get("no"))
+        return self._session.request(
+            method,
+            url,
+            headers=headers,
+            auth=index.credentials_for(url),  # type: ignore[arg-type]
+            proxies={"no_proxy": self._proxies.get("no", "")} if direct else dict(self._proxies),
+            verify=self._verify,
+            timeout=(min(_CONNECT_LIMIT, left), min(_SILENCE_LIMIT, left)),
+            stream=stream,
+        )
+
+    def body(self, response: requests.Response, url: str, index: Index) -> Iterator[bytes]:
+        """The whole body. After a dropped connection it goes on where it was."""
+        done, tag, problem = 0, response.headers.get("ETag"), ""
+        for attempt in range(ATTEMPTS):
+            if attempt:
+                self._clock.sleep(_FIRST_WAIT * attempt)
+                headers = {"Accept-Encoding": "identity", "Range": f"bytes={done}-"}
+                response = self.request(url, index, headers, stream=True)
+            with response:
+                if response.status_code not in (200, 206) or response.headers.get("ETag") != tag:
+                    raise _unreachable(url, "it changed during the download")
+                skip = done if response.status_code == 200 else 0
+                try:
+                    for chunk in response.iter_content(_CHUNK):
+                        self._clock.left()
+                        fresh, skip = chunk[skip:], max(0, skip - len(chunk))
+                        done += len(fresh)
+                        yield fresh
+                    return
+                except requests.RequestException as error:
+                    problem = _reason(error)
+        raise _unreachable(url, problem)

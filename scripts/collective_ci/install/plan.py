@@ -1,0 +1,180 @@
+"""From the config to what is asked for, and to the index that each name is bound to."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from collective_ci.errors import UsageError
+from collective_ci.install.address import Index, secrets_in
+from collective_ci.install.requirements import name_of
+from collective_ci.model.config.install import DEFAULT_INDEX, IndexEntry, InstallConfig, is_pattern
+from collective_ci.model.config.presets import load_preset
+
+_ANACONDA = re.compile(r"https://pypi\.anaconda\.org/([\w.-]+)/simple/")
+
+
+@dataclass(frozen=True)
+class Channel:
+    """An index of the config, with the names that are bound to it."""
+
+    index: Index
+    kind: Literal["nightly", "pinned"]
+    key: str
+    """Its place in the config."""
+    max_age: float
+    names: tuple[str, ...]
+    """Names and patterns."""
+    asked: tuple[str, ...]
+    upload_times: str | None = None
+    from_preset: bool = False
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, canonicalize_name(pattern)) for pattern in patterns)
+
+
+@dataclass(frozen=True)
+class Plan:
+    default: Index
+    channels: tuple[Channel, ...]
+    requirements: tuple[Requirement, ...]
+    constraints: tuple[Requirement, ...]
+    allow_undated: tuple[str, ...]
+
+    def channel_for(self, name: str) -> Channel | None:
+        """A name beats a pattern, and of two patterns the first wins."""
+        named = (channel for channel in self.channels if name in channel.names)
+        matching = (channel for channel in self.channels if matches(name, channel.names))
+        return next(named, None) or next(matching, None)
+
+    def channel_at(self, index: Index) -> Channel | None:
+        """The entry that answers for a dependency that was found on an index without being bound."""
+        return next((c for c in self.channels if c.index == index and index != self.default), None)
+
+    def asking(self, requirements: Sequence[Requirement]) -> "Plan":
+        self.refuse_addresses(requirements)
+        return replace(self, requirements=(*self.requirements, *requirements))
+
+    def refuse_addresses(self, requirements: Sequence[Requirement]) -> None:
+        for requirement in requirements:
+            if requirement.url and (channel := self.channel_for(name_of(requirement))):
+                raise UsageError(
+                    f"{requirement.name} is bound to an index by {channel.key}, and is also asked for from "
+                    "a repository or an address of its own. Keep one of the two."
+                )
+
+
+def _bound_name(text: str) -> str:
+    return canonicalize_name(text) if is_pattern(text) else name_of(Requirement(text))
+
+
+def _preset_indexes(preset: str, packages: Sequence[str]) -> Iterator[tuple[str, list[str], Sequence[str]]]:
+    """Each index, what is asked of it, and what else it binds."""
+    indexes = load_preset(preset).indexes
+    homes = [next((i for i in indexes if matches(_bound_name(p), i.binds)), indexes[0]) for p in packages]
+    for index in indexes:
+        own = [package for package, home in zip(packages, homes, strict=True) if home is index]
+        yield index.index, [*index.needs, *(own if packages else index.packages)], index.binds
+
+
+def _entries(config: InstallConfig) -> Iterator[tuple[Literal["nightly", "pinned"], str, IndexEntry]]:
+    for number, entry in enumerate(config.nightly):
+        yield "nightly", f"install.nightly[{number}]", entry
+    if config.preset:
+        yield "nightly", "install.preset", IndexEntry(preset=config.preset)
+    for number, entry in enumerate(config.pinned):
+        yield "pinned", f"install.pinned[{number}]", entry
+
+
+def _channels(config: InstallConfig, default: Index) -> Iterator[Channel]:
+    for kind, key, entry in _entries(config):
+        plain = [(entry.index or "", entry.packages, ())]
+        for url, packages, binds in _preset_indexes(entry.preset, entry.packages) if entry.preset else plain:
+            index = default if url == DEFAULT_INDEX else Index.parse(url)
+            anaconda = _ANACONDA.fullmatch(index.url)
+            yield Channel(
+                index,
+                kind,
+                key,
+                entry.max_age or config.max_age,
+                tuple(_bound_name(text) for text in (*packages, *binds)),
+                tuple(text for text in packages if not is_pattern(text)),
+                entry.upload_times
+                or (anaconda and f"https://api.anaconda.org/package/{anaconda[1]}/{{package}}"),
+                from_preset=bool(entry.preset),
+            )
+
+
+def _settle_conflicts(channels: Sequence[Channel], elsewhere: set[str]) -> tuple[Channel, ...]:
+    """What the user asks for by name wins over what a preset merely binds."""
+    owners: dict[str, Channel] = {}
+    for channel in channels:
+        for name in map(_bound_name, channel.asked):
+            owner = owners.setdefault(name, channel)
+            if (owner.index, owner.kind) != (channel.index, channel.kind):
+                raise UsageError(f"{name} is bound by both {owner.key} and {channel.key}. Remove one.")
+
+    def keeps(channel: Channel, name: str) -> bool:
+        return owners[name] is channel if name in owners else name not in elsewhere
+
+    return tuple(replace(c, names=tuple(name for name in c.names if keeps(c, name))) for c in channels)
+
+
+def make_room(config: InstallConfig, new: IndexEntry) -> InstallConfig:
+    """The config without its own claims on the packages that a new entry asks for."""
+
+    def asked(entry: IndexEntry) -> set[str]:
+        indexes = (
+            _preset_indexes(entry.preset, entry.packages) if entry.preset else [("", entry.packages, ())]
+        )
+        return {_bound_name(text) for _, packages, _ in indexes for text in packages}
+
+    def trimmed(entries: Sequence[IndexEntry]) -> Iterator[IndexEntry]:
+        for entry in entries:
+            packages = tuple(text for text in entry.packages if _bound_name(text) not in taken)
+            rest = entry.model_copy(update={"packages": packages})
+            if asked(rest) and not asked(rest) & taken:
+                yield rest
+
+    taken = asked(new)
+    replaced = config.preset and asked(IndexEntry(preset=config.preset)) & taken
+    changes = {
+        "nightly": tuple(trimmed(config.nightly)),
+        "pinned": tuple(trimmed(config.pinned)),
+        "git": tuple(entry for entry in config.git if _bound_name(entry.package) not in taken),
+        "preset": None if replaced else config.preset,
+    }
+    return config.model_copy(update=changes)
+
+
+def make_plan(config: InstallConfig, default: Index, hold: Mapping[str, str]) -> Plan:
+    from_git = {_bound_name(entry.package) for entry in config.git}
+    channels = _settle_conflicts(list(_channels(config, default)), from_git)
+    releases = [text for *_, e in _entries(config) if e.preset for text in load_preset(e.preset).releases]
+    held = [f"{name}=={version}" for name, version in hold.items() if name not in from_git]
+    plan = Plan(
+        default,
+        channels,
+        tuple(Requirement(text) for channel in channels for text in channel.asked),
+        tuple(map(Requirement, (*config.constraints, *held))),
+        config.allow_undated,
+    )
+    return plan.asking([Requirement(text) for text in (*releases, *config.packages)])
+
+
+def config_secrets(config: InstallConfig) -> list[str]:
+    """The credentials that the config's addresses hold."""
+    entries = (*config.nightly, *config.pinned)
+    addresses = [
+        config.default_index,
+        *(url for entry in entries for url in (entry.index, entry.upload_times)),
+        *(entry.url for entry in config.git),
+        *(entry.url for entry in config.sources),
+        *(Requirement(text).url for text in config.packages),
+    ]
+    return [secret for url in addresses if url for secret in secrets_in(url.strip())]

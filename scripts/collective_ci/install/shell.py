@@ -1,0 +1,122 @@
+"""Run uv, git and the hooks: under the time limit, with masked output."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from collective_ci.install.clock import Clock
+from collective_ci.install.failure import InstallError
+
+_TAIL_LINES, _TAIL_CHARACTERS = 25, 4000
+_CHUNK = 1024 * 1024
+
+
+def tail(text: str) -> str:
+    return "\n".join(text.strip().splitlines()[-_TAIL_LINES:])[-_TAIL_CHARACTERS:]
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    answer: str
+    """Standard output, unmasked, for the program to read."""
+    log: str
+    """The masked end of what it said to people."""
+
+    @property
+    def how(self) -> str:
+        return f"exit status {self.status}" if self.status >= 0 else f"signal {-self.status}"
+
+
+class Shell:
+    def __init__(
+        self, clock: Clock, scratch: Path, mask: Callable[[str], str], say: Callable[[str], None]
+    ) -> None:
+        self.clock = clock
+        self.scratch = scratch
+        self._mask = mask
+        self._say = say
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        *,
+        cwd: Path | None = None,
+        echo: bool = False,
+    ) -> Finished:
+        """With `echo`, both streams are shown as they come."""
+        self.clock.left()
+        # Files and not pipes: a service that a hook leaves running must neither block us nor be cut off.
+        with (
+            tempfile.TemporaryFile(dir=self.scratch) as answer,
+            tempfile.TemporaryFile(dir=self.scratch) as log,
+        ):
+            try:
+                process = subprocess.Popen(
+                    command,
+                    cwd=cwd or self.scratch,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log if echo else answer,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                name = Path(command[0]).name
+                message = f"Cannot start {command[0]}: {error.strerror}. Install {name}, or check PATH."
+                raise InstallError(f"cannot start {name}", message) from error
+            self._watch(process, log if echo else None)
+            size = os.fstat(log.fileno()).st_size
+            end = os.pread(log.fileno(), _CHUNK, max(0, size - _CHUNK)).decode(errors="replace")
+            answer.seek(0)
+            return Finished(process.returncode, answer.read().decode(errors="replace"), tail(self._mask(end)))
+
+    def _watch(self, process: subprocess.Popen[bytes], log: IO[bytes] | None) -> None:
+        waiter = threading.Thread(target=process.wait, daemon=True)
+        waiter.start()
+        shown = 0
+        try:
+            while waiter.is_alive():
+                waiter.join(min(0.2, self.clock.left()))
+                shown = self._echo(log, shown, whole_lines=True)
+        finally:
+            if process.returncode is None:
+                _end_tree(process.pid)
+                waiter.join(5)
+            self._echo(log, shown, whole_lines=False)
+
+    def _echo(self, log: IO[bytes] | None, shown: int, *, whole_lines: bool) -> int:
+        size = os.fstat(log.fileno()).st_size if log else 0
+        while log and shown < size:
+            data = os.pread(log.fileno(), _CHUNK, shown)
+            # A secret that is cut in two would pass the mask.
+            if len(data) == _CHUNK:
+                data = data[: data.rfind(b"\n") + 1] or data
+            elif whole_lines:
+                data = data[: data.rfind(b"\n") + 1]
+            if not data:
+                break
+            self._say(data.decode(errors="replace").removesuffix("\n"))
+            shown += len(data)
+        return shown
+
+
+def _end_tree(pid: int) -> None:
+    import psutil
+
+    descendants = []
+    with contextlib.suppress(psutil.Error):
+        descendants = psutil.Process(pid).children(recursive=True)
+    with contextlib.suppress(OSError):
+        os.killpg(pid, signal.SIGKILL)
+    for descendant in descendants:
+        with contextlib.suppress(psutil.Error):
+            descendant.kill()

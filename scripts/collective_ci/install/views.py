@@ -1,0 +1,95 @@
+"""What the gateway lists for each name: the rules of origin."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from collective_ci.install.builds import Build, Width, offer
+from collective_ci.install.catalog import Catalog
+from collective_ci.install.pages import File
+from collective_ci.install.plan import Channel, Plan
+from collective_ci.install.requirements import applies, name_of
+
+
+class Rules:
+    """A bound name has only its index. Any other has the default one, and then the listed ones."""
+
+    def __init__(
+        self, plan: Plan, catalog: Catalog, held: Mapping[str, Build] | None = None, *, check_age: bool = True
+    ) -> None:
+        self.plan = plan
+        self.catalog = catalog
+        self.held = held or {}
+        self.check_age = check_age
+        self.width = Width.NEWEST
+        self.asked: set[str] = set()
+        """Each name that uv has looked up."""
+        self.offered: dict[tuple[Channel, str], list[Build]] = {}
+        self._pins: dict[str, frozenset[Version]] = {}
+        self._direct = {name_of(requirement) for requirement in plan.requirements}
+        self._limits: dict[str, list[Requirement]] = {}
+        for requirement in (*plan.requirements, *plan.constraints):
+            if requirement.specifier and applies(requirement, catalog.target.markers):
+                self._limits.setdefault(name_of(requirement), []).append(requirement)
+
+    def first(self, name: str) -> Sequence[Build]:
+        self.asked.add(name)
+        if name in self.held:
+            return [self.held[name]]
+        channel = self.plan.channel_for(name)
+        return self._show(channel, name) if channel else self.catalog.releases(self.plan.default, name)
+
+    def second(self, name: str) -> Sequence[Build]:
+        channels = self.other_channels(name)
+        found = [build for channel in channels for build in self._show(channel, name)]
+        released = (
+            {build.version for build in self.catalog.releases(self.plan.default, name)} if found else ()
+        )
+        return list({b.version: b for b in reversed(found) if b.version not in released}.values())
+
+    def other_channels(self, name: str) -> list[Channel]:
+        """Where an unbound dependency may be. What the user asked for as a release stays one."""
+        if name in self.held or name in self._direct or self.plan.channel_for(name):
+            return []
+        return [channel for channel in self.plan.channels if self.plan.channel_at(channel.index) is channel]
+
+    def read(self, file: File) -> None:
+        if any(channel.index == file.index for channel in self.plan.channels):
+            for name, version in self.catalog.pins(file):
+                self._pins[name] = self._pins.get(name, frozenset()) | {version}
+
+    def excluding(self, build: Build) -> list[Requirement]:
+        """The user's own requirements that rule a build out."""
+        limits = self._limits.get(build.name, [])
+        return [limit for limit in limits if not limit.specifier.contains(build.version, prereleases=True)]
+
+    def allowed(self, channel: Channel, name: str) -> list[Build]:
+        return [build for build in self.catalog.builds(channel, name) if not self.excluding(build)]
+
+    def offering(self, channel: Channel, name: str, width: Width) -> list[Build]:
+        allowed = self.allowed(channel, name)
+        if channel.kind == "pinned" or not allowed:
+            return self.catalog.builds(channel, name)
+        limit = channel.max_age if self.check_age else math.inf
+        return offer(allowed, width, self.catalog.moment, limit, self._pins.get(name, ()))
+
+    def _show(self, channel: Channel, name: str) -> list[Build]:
+        builds = self.offered[channel, name] = self.offering(channel, name, self.width)
+        return builds
+
+    def would_differ(self, width: Width) -> bool:
+        return any(self.offering(*key, width) != builds for key, builds in list(self.offered.items()))
+
+    def find(self, name: str, version: Version) -> tuple[Build, Channel | None] | None:
+        """The build behind one of uv's answers, and the entry that answers for it."""
+        if name in self.held:
+            return self.held[name], None
+        bound = self.plan.channel_for(name)
+        for channel in [bound] if bound else [None, *self.other_channels(name)]:
+            builds = self.offered.get((channel, name), ()) if channel else self.first(name)
+            for build in builds:
+                if build.version == version:
+                    return build, channel
+        return None

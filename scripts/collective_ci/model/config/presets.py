@@ -1,0 +1,52 @@
+"""The well-known nightly indexes, read from presets.yml."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+@dataclass(frozen=True)
+class PresetIndex:
+    index: str
+    packages: tuple[str, ...]
+    needs: tuple[str, ...]
+    binds: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Preset:
+    indexes: tuple[PresetIndex, ...]
+    releases: tuple[str, ...]
+
+
+@functools.cache
+def preset_data() -> dict[str, Any]:
+    return dict(yaml.safe_load(Path(__file__).with_suffix(".yml").read_text(encoding="utf-8")))
+
+
+def load_preset(spelling: str) -> Preset:
+    """`NAME` or `NAME:VARIANT`."""
+    name, _, variant = (part.strip() for part in spelling.partition(":"))
+    if name not in preset_data():
+        raise ValueError(f"there is no preset {name!r}. Choose from: {', '.join(preset_data())}")
+    data = preset_data()[name]
+    rule = data.get("variant")
+    if variant and not rule:
+        raise ValueError(f"the preset {name} has no variants. Write `{name}`")
+    if rule and (variant or rule["required"]) and not re.fullmatch(r"\w[\w.-]*", variant):
+        raise ValueError(f"the preset {name} needs a variant. Write it like `{name}:{rule['example']}`")
+
+    def fill(entry: dict[str, Any], key: str) -> tuple[str, ...]:
+        return tuple(text.format(variant=variant).removesuffix("[]") for text in entry.get(key, ()))
+
+    indexes = tuple(
+        PresetIndex(
+            e["index"].format(variant=variant), fill(e, "packages"), fill(e, "needs"), fill(e, "binds")
+        )
+        for e in data["indexes"]
+    )
+    return Preset(indexes, fill(data, "releases"))
