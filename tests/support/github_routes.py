@@ -29,6 +29,7 @@ class Routes:
         ("GET", "/issues/{issue_number}/comments", "list_comments"),
         ("POST", "/issues/{issue_number}/comments", "create_comment"),
         ("GET", "/git/ref/{ref}", "get_ref"),
+        ("GET", "/git/matching-refs/{ref}", "match_refs"),
         ("POST", "/git/refs", "create_ref"),
         ("PATCH", "/git/refs/{ref}", "edit_ref"),
         ("GET", "/git/tags/{tag_sha}", "get_tag"),
@@ -139,6 +140,9 @@ class Routes:
         if not ref.startswith("tags/") or ref[5:] not in self.repository.tags:
             raise Refusal(404, "Not Found")
         return 200, self._ref(ref[5:])
+
+    def match_refs(self, ref, query, body):
+        return 200, [self._ref(tag) for tag in self.repository.tags if f"tags/{tag}".startswith(ref)]
 
     def create_ref(self, query, body):
         tag = body["ref"].removeprefix("refs/tags/")

@@ -1,14 +1,26 @@
 """Nights played through the real command line, PyGithub and the GitHub fake."""
 
+import contextlib
 import datetime as dt
+import itertools
 import json
 import shutil
 from dataclasses import dataclass
 from types import SimpleNamespace
+from unittest import mock
 
 from collective_ci.cli.main import main
 from collective_ci.model.install import InstallRecord, Package
-from collective_ci.model.verdict import Counts, Finding, PhaseResult, TestResult, Verdict, classify, folder_name
+from collective_ci.model.verdict import (
+    Counts,
+    Finding,
+    PhaseResult,
+    TestResult,
+    Verdict,
+    classify,
+    folder_name,
+)
+from collective_ci.triage.api import Api
 from collective_ci.triage.body import read_marker
 from collective_ci.triage.marker import digest
 
@@ -23,7 +35,9 @@ def finding(test=A, cause="assertion", **fields):
 
 
 def installed(version="1.0", **fields):
-    return InstallRecord(ok=True, packages=(Package(name="torch", version=version, kind="nightly", **fields),))
+    return InstallRecord(
+        ok=True, packages=(Package(name="torch", version=version, kind="nightly", **fields),)
+    )
 
 
 def verdict(*findings, outcomes=None, tests=(A, B, C), **fields):
@@ -31,9 +45,13 @@ def verdict(*findings, outcomes=None, tests=(A, B, C), **fields):
     results = {("tests", test): "passed" for test in tests}
     for found in findings:
         if "::" in (found.test or ""):
-            results[found.phase, found.test] = "known" if found.excused else "flaky" if found.flaky else "failed"
+            results[found.phase, found.test] = (
+                "known" if found.excused else "flaky" if found.flaky else "failed"
+            )
     results |= {key if isinstance(key, tuple) else ("tests", key): to for key, to in (outcomes or {}).items()}
-    listed = [TestResult(id=test, phase=phase, outcome=to, seconds=1) for (phase, test), to in results.items()]
+    listed = [
+        TestResult(id=test, phase=phase, outcome=to, seconds=1) for (phase, test), to in results.items()
+    ]
     class_ = classify(findings, cancelled=fields.get("cancelled", False))
     defaults = {
         "suite": "c10d",
@@ -51,6 +69,27 @@ def write(folder, *verdicts):
     return folder
 
 
+class Killed(BaseException):
+    pass
+
+
+@contextlib.contextmanager
+def kill_after(count, monkeypatch):
+    """Triage ends when GitHub has carried out its request of that number."""
+    send, sent = Api._send, itertools.count(1)
+
+    def send_and_die(*arguments):
+        try:
+            return send(*arguments)
+        finally:
+            if next(sent) == count:
+                raise Killed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Api, "_send", send_and_die)
+        yield
+
+
 @dataclass(frozen=True)
 class Night:
     folder: object
@@ -63,7 +102,7 @@ class Rig:
         self.github, self.repository, self.root, self._capsys = github, github.repository, root, capsys
         self.history = root / "history"
         self.head = self.repository.commit()
-        self.days = 0
+        self.days = self.today = 0
         self.slept = []
 
     @property
@@ -99,7 +138,11 @@ class Rig:
         arguments = ["triage", night.folder, "--sha", night.sha, "--repo", self.github.name, *more]
         arguments += ["--run-url", f"https://github.test/acme/widgets/actions/runs/{night.run}"]
         arguments += ["--history", self.history] if self.history else []
-        code = main(list(map(str, arguments)))
+        # Triage follows the latest night by three hours.
+        self.today = max(self.today, self.days)
+        now = FIRST_NIGHT + dt.timedelta(days=self.today, hours=3)
+        with mock.patch("collective_ci.cli.triage._now", return_value=now):
+            code = main(list(map(str, arguments)))
         outputs = dict(line.split("=", 1) for line in (self.root / "outputs").read_text().splitlines())
         return SimpleNamespace(
             code=code,

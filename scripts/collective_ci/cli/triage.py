@@ -98,11 +98,15 @@ def _check(arguments: argparse.Namespace, config: Config | None) -> None:
         config.require_variables("triage")
 
 
+def _now() -> dt.datetime:
+    return dt.datetime.now(dt.timezone.utc)
+
+
 def _request(arguments: argparse.Namespace, config: Config | None, sha: str) -> Request:
     suites = config.suites if config else {}
     return Request(
         sha=sha,
-        now=dt.datetime.now(dt.timezone.utc),
+        now=_now(),
         config=config.file.triage if config else TriageConfig(),
         run_url=_address("--run-url", arguments.run_url) if arguments.run_url else None,
         history=arguments.history,

@@ -43,7 +43,8 @@ class Fault:
 
 def storable(fingerprint: str) -> str:
     """A verdict's fingerprint can neither swell a marker nor pass for one of triage's own."""
-    return fingerprint if re.fullmatch(r"\d+:[\w.-]{1,80}", fingerprint) else f"0:{digest(fingerprint)}"
+    plain = re.fullmatch(r"(?!triage:)[\w.:-]{1,80}", fingerprint, re.ASCII)
+    return fingerprint if plain else f"0:{digest(fingerprint)}"
 
 
 def is_silent(merged: Merged) -> bool:
@@ -134,8 +135,9 @@ class Evidence:
         tests = self.verdict.tests if self._reliable else ()
         ran = {test.phase for test in tests if test.outcome in EXECUTED}
         cut_short = {test.phase for test in tests if test.outcome == "not_run"}
-        troubled = {finding.phase for finding in self._counted if not _names_its_test(finding)}
-        return frozenset(map(digest, ran - cut_short - troubled))
+        # A phase that lost a module, or ran too few tests, has not shown that it fits its budget.
+        troubled = {f.phase for f in self._counted if not _names_its_test(f) or f.cause == "import_error"}
+        return frozenset(map(digest, () if None in troubled else ran - cut_short - troubled))
 
     def _reached(self, stage: Stage) -> bool:
         verdict = self.verdict

@@ -124,6 +124,9 @@ class LocalTags:
     def target(self, name: str) -> str | None:
         return self.commit(f"refs/tags/{name}")
 
+    def at_one_go(self, names: Sequence[str]) -> dict[str, str | None]:
+        return {}
+
     def _is_ancestor(self, older: str, newer: str) -> bool:
         return _git(self._folder, "merge-base", "--is-ancestor", older, newer).returncode == 0
 

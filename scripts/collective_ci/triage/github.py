@@ -1,5 +1,6 @@
 """Issues and tags on GitHub."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -13,6 +14,7 @@ from collective_ci.triage.body import read_marker
 from collective_ci.triage.tracker import Issue, Relation, State, UnavailableError
 
 TAG_TOKEN_VARIABLE = "COLLECTIVE_CI_TAG_TOKEN"
+_WORTH_ONE_GO = 3
 _TAG_ADVICE = (
     "The token needs `contents: write`, and no ruleset may protect the tag. GITHUB_TOKEN is also refused "
     "when the commit's .github/workflows differs from the branch's tip. For that, put a token that may "
@@ -49,6 +51,7 @@ class _Object(Record):
 
 
 class _Pointer(Record):
+    ref: str = ""
     object: _Object
 
 
@@ -157,6 +160,21 @@ class GitHubTags:
         while pointer and pointer.object.type == "tag":
             pointer = self._get(_Pointer, f"/git/tags/{pointer.object.sha}")
         return pointer.object.sha if pointer else None
+
+    def at_one_go(self, names: Sequence[str]) -> dict[str, str | None]:
+        prefix = os.path.commonprefix(list(names))  # noqa: RUF071 (these are no paths)
+        if len(names) < _WORTH_ONE_GO or not prefix:
+            return {}
+        try:
+            reply = self._api.request("GET", f"/git/matching-refs/tags/{quote(prefix)}")
+            if reply.next_page or not isinstance(reply.data, list):
+                return {}
+            pointers = [_parse(_Pointer, item) for item in reply.data]
+        except InfraError:
+            return {}  # Each tag is then asked for alone, which reports the failure where it matters.
+        found = {pointer.ref: pointer.object for pointer in pointers}
+        targets = {name: found.get(f"refs/tags/{name}") for name in names}
+        return {name: to.sha if to else None for name, to in targets.items() if not to or to.type == "commit"}
 
     def relation(self, sha: str, to: str) -> Relation:
         if sha == to:

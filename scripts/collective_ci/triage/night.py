@@ -61,7 +61,11 @@ class Triage:
         """Whatever fails is an error line of the outcome."""
         try:
             self._list(all_closed=bool(answers) or any(m.verdict.class_ != "pass" for m in suites))
-            green = [merged.verdict for merged in suites if self._suite(merged)]
+            cancelled = any(merged.verdict.cancelled for merged in suites)
+            if self.tags:
+                names = (self._config.tag_for(m.verdict.suite, m.verdict.scope) for m in suites)
+                self._targets = self.tags.at_one_go(list(filter(None, names)))
+            green = [merged.verdict for merged in suites if self._suite(merged, cancelled=cancelled)]
             self._end_nameless_silence(suites)
             self._answer(answers)
             keys = [*self.request.configured, *((m.verdict.suite, m.verdict.scope) for m in suites)]
@@ -114,8 +118,8 @@ class Triage:
             self._say("warning", verdict, f"The commit could not be compared with earlier nights. {error}")
         return None
 
-    def _suite(self, merged: Merged) -> bool:
-        """Whether the night is the suite's new last green."""
+    def _suite(self, merged: Merged, *, cancelled: bool) -> bool:
+        """Whether the night is the suite's new last green. `cancelled` is about any suite of the night."""
         verdict, config = merged.verdict, self._config
         self._say("note", verdict, f"class {verdict.class_}")
         for problem in (*merged.missing, *merged.defects):
@@ -135,7 +139,9 @@ class Triage:
             return False
 
         evidence = Evidence(merged)
-        faults = evidence.faults(records.silence(merged, tonight, recent, config.silent_nights))
+        faults = evidence.faults(
+            records.silence(merged, tonight, recent, config.silent_nights, cancelled=cancelled)
+        )
         if verdict.cancelled and history is None:
             self._say("note", verdict, "Without history, cancels in a row cannot be counted.")
         green = self._last_green(verdict, history) if faults else LastGreen()

@@ -18,7 +18,7 @@ def night_of(merged: Merged, tonight: Stamp, texts: Texts) -> Night:
     verdict = merged.verdict
     tests: dict[str, dict[str, tuple[Outcome, float]]] = defaultdict(dict)
     for test in verdict.tests:
-        tests[test.phase][texts.mask(test.id)] = test.outcome, round(test.seconds, 3)
+        tests[texts.mask(test.phase)][texts.mask(test.id)] = test.outcome, round(test.seconds, 3)
     return Night(
         started=tonight.started,
         sha=tonight.sha,
@@ -33,13 +33,15 @@ def night_of(merged: Merged, tonight: Stamp, texts: Texts) -> Night:
     )
 
 
-def silence(merged: Merged, tonight: Stamp, recent: Sequence[Night] | None, limit: int) -> str | None:
+def silence(
+    merged: Merged, tonight: Stamp, recent: Sequence[Night] | None, limit: int, *, cancelled: bool
+) -> str | None:
     """Why a silent night is a fault, if it is one. `recent` is oldest first, and None without history."""
     if not is_silent(merged):
         return None
     if recent is None and limit > 1:
         # A verdict that says "cancelled" is known to be harmless. Nobody must wait for ever on a missing one.
-        return None if merged.verdict.cancelled else "Without history, such nights cannot be counted."
+        return None if cancelled else "Without history, such nights cannot be counted."
     earlier = [night for night in recent or () if not stamp_of(night).is_same_night(tonight)]
     streak = 1 + sum(1 for _ in takewhile(lambda night: night.silent, reversed(earlier)))
     return f"That makes at least {plural(limit, 'night')} in a row." if streak >= limit else None

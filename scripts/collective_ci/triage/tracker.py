@@ -57,6 +57,9 @@ class Tracker(Protocol):
 class Tags(Protocol):
     def target(self, name: str) -> str | None: ...
 
+    def at_one_go(self, names: Sequence[str]) -> dict[str, str | None]:
+        """The targets of those tags that are cheaper to look up together than one by one."""
+
     def relation(self, sha: str, to: str) -> Relation: ...
 
     def move(self, name: str, sha: str, previous: str | None) -> None: ...
