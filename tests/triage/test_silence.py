@@ -86,3 +86,10 @@ def test_results_that_have_expired_are_not_taken_for_a_silent_night(rig):
     night = rig.play(verdict()).night
     rig.play(sha=night.sha, run=night.run)
     assert rig.issues == []
+
+
+def test_a_night_counts_although_a_run_that_queued_behind_it_was_cancelled_first(rig):
+    rig.configure("suites: {c10d: {phases: [{run: pytest}]}}")
+    long_night = rig.prepare(verdict(finding(), seconds=30 * 3600))
+    rig.play()
+    assert rig.triage(long_night).opened == [1]

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from collective_ci.errors import CollectiveCIError, InfraError
 from collective_ci.model.bisection import Bisection
@@ -22,7 +21,7 @@ from collective_ci.triage.apply import apply, is_needed
 from collective_ci.triage.body import has_marker
 from collective_ci.triage.faults import Evidence
 from collective_ci.triage.marker import Stamp
-from collective_ci.triage.outcome import Line, Outcome
+from collective_ci.triage.outcome import Level, Line, Outcome
 from collective_ci.triage.plan import Change, Planner, filed_for
 from collective_ci.triage.texts import LastGreen, Texts, suite_name
 from collective_ci.triage.tracker import Issue, Tags, Tracker, UnavailableError
@@ -61,14 +60,14 @@ class Triage:
         """Whatever fails is an error line of the outcome."""
         try:
             self._list(all_closed=bool(answers) or any(m.verdict.class_ != "pass" for m in suites))
-            cancelled = any(merged.verdict.cancelled for merged in suites)
+            night = [merged.verdict for merged in suites]
             if self.tags:
-                names = (self._config.tag_for(m.verdict.suite, m.verdict.scope) for m in suites)
+                names = (self._config.tag_for(verdict.suite, verdict.scope) for verdict in night)
                 self._targets = self.tags.at_one_go(list(filter(None, names)))
-            green = [merged.verdict for merged in suites if self._suite(merged, cancelled=cancelled)]
+            green = [merged.verdict for merged in suites if self._suite(merged, night)]
             self._end_nameless_silence(suites)
             self._answer(answers)
-            keys = [*self.request.configured, *((m.verdict.suite, m.verdict.scope) for m in suites)]
+            keys = [*self.request.configured, *((verdict.suite, verdict.scope) for verdict in night)]
             for verdict in green:
                 self._tag(verdict, keys)
         except CollectiveCIError as error:
@@ -77,7 +76,7 @@ class Triage:
             self._say("warning", None, warning)
         return self.outcome
 
-    def _say(self, level: Literal["note", "warning", "error"], about: Verdict | None, text: str) -> None:
+    def _say(self, level: Level, about: Verdict | None, text: str) -> None:
         self.outcome.lines.append(Line(level, suite_name(about.suite, about.scope) if about else "", text))
 
     def _list(self, *, all_closed: bool) -> None:
@@ -118,8 +117,8 @@ class Triage:
             self._say("warning", verdict, f"The commit could not be compared with earlier nights. {error}")
         return None
 
-    def _suite(self, merged: Merged, *, cancelled: bool) -> bool:
-        """Whether the night is the suite's new last green. `cancelled` is about any suite of the night."""
+    def _suite(self, merged: Merged, night: Sequence[Verdict]) -> bool:
+        """Whether the night is the suite's new last green."""
         verdict, config = merged.verdict, self._config
         self._say("note", verdict, f"class {verdict.class_}")
         for problem in (*merged.missing, *merged.defects):
@@ -133,12 +132,13 @@ class Triage:
         existing = filed_for(self._issues.values(), verdict.suite, verdict.scope)
         seen = [*map(order.stamp_of, recent or ()), *(filed.marker.judged for filed in existing)]
         tonight = self._stamp(verdict, seen)
+        seen = [stamp for stamp in seen if not order.fell_within(stamp, night)]
         old = order.why_old(tonight, seen, self.request.now) or self._why_old_commit(verdict, tonight, seen)
         if old:
             self._say("warning", verdict, f"This is an old night, and changes nothing: {old}.")
             return False
 
-        evidence = Evidence(merged)
+        evidence, cancelled = Evidence(merged), any(other.cancelled for other in night)
         faults = evidence.faults(
             records.silence(merged, tonight, recent, config.silent_nights, cancelled=cancelled)
         )
@@ -176,8 +176,8 @@ class Triage:
 
     def _carry_out(self, change: Change) -> bool:
         """Whether it changed an issue."""
-        issue, level = change.issue, "note"
-        changed = None
+        issue, changed = change.issue, None
+        level: Level = "note"
         try:
             if not is_needed(change):
                 text = "stays closed" if issue and issue.state == "closed" else "is up to date"
@@ -195,7 +195,7 @@ class Triage:
 
         outcome, suite = self.outcome, suite_name(change.marker.suite, change.marker.scope)
         number = issue.number if issue else None
-        outcome.lines.append(Line("error" if level == "error" else "note", suite, text, number, change.title))
+        outcome.lines.append(Line(level, suite, text, number, change.title))
         if issue and change.fault:
             outcome.issues.append(issue.number)
         if changed and change.action != "update":

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from collective_ci.model.history import Night
+from collective_ci.model.verdict import Verdict
 from collective_ci.triage.marker import Stamp
 
 _RUN = re.compile(r"(.+/actions/runs/)([0-9]{1,20})(?:[/?#].*)?")
@@ -25,6 +26,14 @@ def undated_stamp(sha: str, run_url: str | None, now: dt.datetime, seen: Iterabl
     """Only its run tells one night without a verdict from another."""
     same_run = (stamp for stamp in seen if run_url and not stamp.dated and stamp.run_url == run_url)
     return next(same_run, None) or Stamp(started=now, sha=sha, run_url=run_url, dated=False)
+
+
+def fell_within(stamp: Stamp, verdicts: Iterable[Verdict]) -> bool:
+    """A run that was cancelled while it queued behind these verdicts' run is no later night."""
+    return not stamp.dated and any(
+        verdict.started and 0 <= (stamp.started - verdict.started).total_seconds() <= verdict.seconds
+        for verdict in verdicts
+    )
 
 
 def latest(seen: Iterable[Stamp]) -> Stamp | None:

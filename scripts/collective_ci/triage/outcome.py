@@ -5,10 +5,12 @@ from typing import Literal
 
 from collective_ci.triage.marker import Marker
 
+Level = Literal["note", "warning", "error"]
+
 
 @dataclass(frozen=True)
 class Line:
-    level: Literal["note", "warning", "error"]
+    level: Level
     suite: str
     text: str
     issue: int | None = None
