@@ -133,7 +133,7 @@ class Index:
                 "url": self._link(listed),
                 "hashes": {"sha256": listed.sha256} if self.hashes else {},
                 "core-metadata": self.metadata,
-                "upload-time": listed.uploaded,
+                **({"upload-time": listed.uploaded} if listed.uploaded else {}),
                 "yanked": listed.yanked,
             }
             for listed in entries

@@ -34,6 +34,7 @@ def split_requirements(text: str) -> list[str]:
         head, semicolon, marker = re.sub(r"(^|\s)#.*", "", line).partition(";")
         head = re.sub(r"\s*\[[^\]]*\]", lambda extras: "".join(extras[0].split()), head)
         head = re.sub(rf"\s*({_OPERATOR}|@)\s*", r"\1", head)
+        head = re.sub(r"\s+,", ",", head)
         words = [word.strip("'\"") for word in re.split(r"\s+|,(?![=!~<>]|[^\[]*\])", head)]
         words = [word for word in words if word]
         if semicolon and words:

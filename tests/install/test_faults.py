@@ -1,0 +1,141 @@
+"""Unreliable and private indexes, and what is fetched from them."""
+
+import base64
+import random
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from tests.install.rig import dev, failure, versions
+from tests.support.command import COMMAND, clean_environment
+
+LARGE = {"lib/__init__.py": "", "lib/blob": random.Random(0).randbytes(1_500_000)}
+LOGIN = "text/html", b'<html><a href="/help">Help</a><form><input type="password"></form></html>'
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_passing_faults_are_retried(rig, ranges):
+    rig.nightly = rig.index(ranges=ranges, metadata=True)
+    rig.nightly.publish("lib", dev(), LARGE)
+    rig.nightly.fail("/simple/lib/", "drop", 429, 503)
+    rig.nightly.fail(".metadata", 500)
+    rig.nightly.fail(".whl", 502, "cut")
+    assert versions(rig.configure("lib").install()) == {"lib": dev()}
+    assert next(rig.venv.glob("lib/*/site-packages/lib/blob")).read_bytes() == LARGE["lib/blob"]
+
+
+def test_retries_are_bounded(rig):
+    rig.nightly.fail("/lib/", *[503] * 50)
+    record = rig.configure("lib").resolve()
+    assert "in 5 attempts: HTTP 503" in failure(record)
+    assert (rig.nightly.count("/lib/"), record.failure.subject) == (5, "127.0.0.1 is unavailable")
+
+
+def test_the_time_limit_ends_a_stalled_index(rig):
+    rig.nightly.fail("/lib/", *["stall"] * 5)
+    record = rig.configure("lib", timeout="1s").resolve()
+    assert "reached its limit of 1 s" in failure(record)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_install_never_passes_for_a_good_one(rig, number):
+    rig.nightly.publish("lib", dev())
+    assert rig.configure("lib").resolve().ok
+    rig.configure("lib", before="sleep 600 & echo $! > draft; mv draft pid; wait")
+    environment = clean_environment(TMPDIR=rig.root)
+    with subprocess.Popen([*COMMAND, "install"], cwd=rig.root, env=environment) as process:
+        while not (rig.root / "pid").exists() and process.poll() is None:
+            time.sleep(0.02)
+        sleeper = psutil.Process(int((rig.root / "pid").read_text()))
+        process.send_signal(number)
+    if number == signal.SIGKILL:
+        sleeper.kill()
+    else:
+        assert process.returncode == 130
+        assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
+    assert "did not finish" in failure(rig.record())
+    assert not rig.lock.exists()
+
+
+@pytest.mark.parametrize("path", ["/simple/lib/", f"/files/lib-{dev()}-py3-none-any.whl"])
+def test_a_login_page_is_named_as_one(rig, path):
+    rig.nightly.publish("lib", dev())
+    rig.nightly.pages[path] = LOGIN
+    assert "gave a login page" in failure(rig.configure("lib").resolve())
+
+
+def test_a_broken_wheel_is_an_error_and_no_reason_to_take_yesterdays(rig):
+    rig.nightly.publish("lib", dev(1))
+    wheel = rig.nightly.publish("lib", dev())
+    rig.nightly.pages[f"/files/{wheel.filename}"] = "application/zip", wheel.data[:-30]
+    assert f"{wheel.filename} on {rig.nightly.url} is not a usable wheel" in failure(
+        rig.configure("lib").resolve()
+    )
+
+
+def test_credentials_go_to_their_own_host_only_and_into_no_file(rig):
+    storage = rig.index()
+    rig.nightly = rig.index(credentials="ci:p@ss/word", files_at=storage, query="?signature=signed-by-us")
+    private = rig.index(credentials="ci:p@ss/word")
+    rig.nightly.publish("lib", f"{dev()}+cpu", requires=["six"])
+    private.publish("six", "1.0")
+    nightly, default = (index.url.replace("//", "//ci:p%40ss%2Fword@") for index in (rig.nightly, private))
+    rig.configure(nightly=[{"index": nightly, "packages": "lib"}], default_index=default)
+    first = rig.command()
+    assert first.returncode == 0, first.stderr
+    rig.forget_downloads()
+    assert rig.install(lock=rig.lock).ok
+    assert {given for _, _, given in storage.requests} == {None}
+    inside = "".join(path.read_text() for path in rig.venv.glob("lib/*/*/*.dist-info/*"))
+    for secret in ("p@ss", "p%40ss", "signed-by-us", base64.b64encode(b"ci:p@ss/word").decode()):
+        assert secret not in rig.written() + first.stdout + first.stderr + inside
+
+
+def test_a_token_in_the_path_of_an_index_stays_out_of_the_lock(rig, monkeypatch):
+    wheel = rig.nightly.publish("lib", dev())
+    rig.nightly.pages["/t/a-long-token/lib/"] = "text/html", f'<a href="{wheel.filename}">x</a>'.encode()
+    rig.nightly.pages[f"/t/a-long-token/lib/{wheel.filename}"] = "application/zip", wheel.data
+    monkeypatch.setenv("INDEX_TOKEN", "a-long-token")
+    rig.configure(nightly=[{"index": rig.nightly.address + "/t/${INDEX_TOKEN}", "packages": "lib"}]).resolve()
+    rig.forget_downloads()
+    assert versions(rig.install(lock=rig.lock)) == {"lib": dev()}
+    assert "a-long-token" not in rig.written()
+
+
+def test_wrong_credentials_are_named_and_not_shown(rig):
+    private = rig.index(credentials="ci:right")
+    rig.configure(nightly=[{"index": private.url.replace("//", "//ci:wrong-one@"), "packages": "lib"}])
+    assert "refused access (HTTP 401)" in failure(rig.resolve())
+    assert "wrong-one" not in rig.written()
+
+
+def test_the_jobs_proxy_carries_the_indexes_and_not_the_gateway(rig, monkeypatch):
+    proxy = rig.index()
+    proxy.publish("lib", dev())
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", proxy.address)
+    assert versions(rig.configure("lib").install()) == {"lib": dev()}
+    assert rig.nightly.requests == []
+
+
+@pytest.mark.parametrize("offers", [{}, {"hashes": False}, {"hashes": False, "ranges": False}])
+def test_a_wheel_is_fetched_once_and_then_never_again(rig, offers):
+    rig.nightly = rig.index(**offers)
+    wheel = rig.nightly.publish("lib", dev(), LARGE)
+    assert rig.configure("lib").install().ok
+    first = rig.nightly.bytes_sent
+    assert len(wheel.data) < first < len(wheel.data) + 20_000
+    assert rig.install().ok
+    assert rig.nightly.bytes_sent == first
+
+
+def test_a_dry_run_reads_only_the_metadata_of_a_wheel_whose_hash_is_listed(rig):
+    rig.nightly = rig.index()
+    rig.nightly.publish("lib", dev(), LARGE | {f"lib/{n}.py": "" for n in range(500)}, requires=["six"])
+    rig.releases.publish("six", "1.0")
+    assert "six" in versions(rig.configure("lib").resolve())
+    assert rig.nightly.bytes_sent < 100_000
