@@ -34,8 +34,10 @@ lint: .venv/.ready ## check the code, the YAML and the generated pages
 	$(BIN)/check-jsonschema --builtin-schema vendor.github-actions $(ACTIONS)
 	$(BIN)/check-jsonschema --builtin-schema vendor.github-workflows $(WORKFLOWS)
 	$(BIN)/zizmor --offline --quiet $(ACTIONS) $(WORKFLOWS)
+	@command -v actionlint > /dev/null && command -v shellcheck > /dev/null || \
+		{ echo 'actionlint and shellcheck are needed. `bash .ci/run` installs them.'; false; }
 	actionlint $(WORKFLOWS)
-	shellcheck scripts/bootstrap.sh .ci/run
+	shellcheck scripts/bootstrap.sh .ci/run $(wildcard examples/*/ci/*.sh)
 
 bench: setup ## run every benchmark; BENCHMARKS=NAME picks some
 	@status=0; for name in $(BENCHMARKS); do \

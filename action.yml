@@ -212,7 +212,7 @@ runs:
       env:
         COLLECTIVE_CI_EXTRA_ENV: ${{ inputs.env }}
         COLLECTIVE_CI_SECRET_ENV: ${{ inputs.secret-env }}
-        COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls }}
+        COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls || env.COLLECTIVE_CI_NOTIFY }}
         COLLECTIVE_CI_OPTION_WHEN: ${{ inputs.notify-when }}
         COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suite || inputs.name }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}

@@ -43,7 +43,7 @@ runs:
         COLLECTIVE_CI_SETUP_PYTHON: ${{ steps.python.outputs.python-path }}
         COLLECTIVE_CI_EXTRA_ENV: ${{ inputs.env }}
         COLLECTIVE_CI_SECRET_ENV: ${{ inputs.secret-env }}
-        COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls }}
+        COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls || env.COLLECTIVE_CI_NOTIFY }}
         COLLECTIVE_CI_OPTION_WHEN: ${{ inputs.notify-when }}
         COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suites }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}

@@ -216,6 +216,9 @@ def workflow(steps, trigger="schedule"):
     return yaml.safe_dump({"name": "own", "on": trigger, "jobs": {"own": job}})
 
 
-CHECKOUT = {
-    "uses": re.search(r"actions/checkout@\w+", (ROOT / ".github/workflows/nightly.yml").read_text())[0]
-}
+def _pinned(action):
+    return re.search(rf"actions/{action}@\w+", (ROOT / ".github/workflows/nightly.yml").read_text())[0]
+
+
+CHECKOUT = {"uses": _pinned("checkout")}
+UPLOAD = _pinned("upload-artifact")

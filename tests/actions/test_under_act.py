@@ -1,11 +1,12 @@
 """The callers, the reusable workflows and the actions, run by act."""
 
 import json
+import sys
 
 import pytest
 
 from tests.actions.repository import git
-from tests.actions.rig import CHECKOUT, Rig, isolated, workflow
+from tests.actions.rig import CHECKOUT, UPLOAD, Rig, isolated, workflow
 from tests.support.wheels import day, stamp
 
 TAG = "nightly-sums-last-green"
@@ -32,6 +33,10 @@ OWN = ".github/workflows/own.yml"
 SOUND = "def total(rank): return 3"
 BROKEN = "def total(rank): return 3 + rank"
 STUCK = "import time\ndef total(rank): time.sleep(600)"
+KILL_THE_TOOL = """
+import psutil
+next(p for p in psutil.Process().parents() if p.cmdline()[1:5] == ["-I", "-m", "collective_ci", "run"]).kill()
+"""
 
 
 def publish(rig, source, days_ago=0):
@@ -188,3 +193,37 @@ def test_install_nightly_needs_an_index_and_packages_and_nothing_else(tmp_path):
         assert run.succeeded
         assert json.loads(run.log.partition("| versions are ")[2].partition("\n")[0]) == {"lib": version}
         assert [(verdict.suite, verdict.class_) for verdict in run.verdicts] == [("import", "pass")]
+
+
+@isolated
+def test_a_new_regression_is_bisected_by_itself_and_the_answer_reaches_its_issue(tmp_path):
+    with Rig(tmp_path, PROJECT | {"collective-ci.yml": CONFIG + "bisect: {auto: true}"}) as rig:
+        publish(rig, SOUND, days_ago=2)
+        night(rig)
+        publish(rig, BROKEN, days_ago=1)
+        publish(rig, BROKEN)
+        (answer,) = rig.triage(rig.run("nightly.yml", "schedule")).files("bisect.json")
+        assert json.loads(answer.read_text())["first_bad"] == str(day(1))
+        (issue,) = rig.github.repository.issues
+        assert str(day(1)) in issue.body + "".join(issue.comments)
+
+
+@isolated
+def test_a_build_jobs_artifact_is_tested_and_a_killed_run_still_uploads_what_it_knew(tmp_path):
+    kill = f"test -e dist/built && {sys.executable} kill_the_tool.py"
+    config = {"suites": {"built": {"phases": [{"name": "first", "run": "true"}, {"run": kill}]}}}
+    upload = {"uses": UPLOAD, "with": {"name": "wheels", "path": "built"}}
+    jobs = {
+        "build": {"runs-on": "ubuntu-latest", "steps": [{"run": "touch built"}, upload]},
+        "nightly": {
+            "needs": "build",
+            "uses": "org/collective-ci/.github/workflows/nightly.yml@v1",
+            "with": {"artifact": "wheels", "artifact-path": "dist"},
+        },
+    }
+    files = {"collective-ci.yml": json.dumps(config), OWN: json.dumps({"on": "schedule", "jobs": jobs})}
+    with Rig(tmp_path, files | {"kill_the_tool.py": KILL_THE_TOOL}) as rig:
+        run = rig.run("own.yml", "schedule")
+        (verdict,) = run.verdicts
+        assert (run.succeeded, verdict.class_, verdict.counts.passed) == (False, "unclassified", 1)
+        assert run.files("summary.md")

@@ -24,7 +24,7 @@ runs:
         [[ -e $SOURCE ]] || exit 0
         mkdir -p "$artifact"
         if [[ -d $SOURCE ]]; then
-          tar -C "$SOURCE" --exclude '.?*' -c . | tar -C "$artifact" -x
+          tar -C "$SOURCE" --exclude '*/.*' -c . | tar -C "$artifact" -x
         else
           cp "$SOURCE" "$artifact"
         fi
