@@ -157,6 +157,17 @@ def test_a_collection_error_is_gone_once_the_tests_below_it_ran(rig, broken):
     assert rig.play(verdict(finding(A))).closed == [1]
 
 
+def test_a_command_that_failed_before_it_reported_tests_is_mended_once_it_reports_them(rig):
+    rig.play(verdict(finding("make test", "unknown"), tests=(), outcomes={"make test": "failed"}))
+    assert rig.play(verdict(outcomes={A: "skipped"}, tests=(), min_tests=0)).closed == []
+    assert rig.play(verdict()).closed == [1]
+
+
+def test_a_googletest_that_is_filtered_out_does_not_count_as_mended(rig):
+    rig.play(verdict(finding("Ring.Sum"), tests=["Ring.Max"], outcomes={"Ring.Sum": "failed"}))
+    assert rig.play(verdict(tests=["Ring.Max"])).closed == []
+
+
 def test_a_test_that_comes_and_goes_keeps_one_open_issue(rig):
     rig.configure("triage: {intermittent-passes: 3}")
     states = []

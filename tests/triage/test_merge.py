@@ -51,6 +51,7 @@ SELECTED = [PhaseResult(name="tests", class_="pass", selected=3)]
         ),
         ([shard(1, install=installed()), shard(2)], "different wheels"),
         ([shard(1, phases=SELECTED), shard(2, tests=[A, B])], "selected 3 tests"),
+        ([shard(1, phases=SELECTED), shard(2, outcomes={"test_gpu.py": "skipped"})], "selected 3 tests"),
         ([shard(1), shard(2, outcomes={B: "failed"})], "claims a pass"),
     ],
 )

@@ -76,7 +76,8 @@ def _disagreements(parts: Sequence[Verdict], planned_shards: int | None) -> Iter
 
 
 def _lost_tests(phases: Sequence[PhaseResult], tests: Sequence[TestResult]) -> Iterator[str]:
-    seen = Counter(test.phase for test in tests)
+    # A module that was skipped whole is listed under its path, and must not stand in for a lost test.
+    seen = Counter(test.phase for test in tests if "::" in test.id or not test.id.endswith(".py"))
     for phase in phases:
         if seen[phase.name] < (phase.selected or 0):
             yield (

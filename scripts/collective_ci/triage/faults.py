@@ -1,6 +1,7 @@
 """A night's faults, and what it takes to show that one is gone."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,9 +83,18 @@ class Evidence:
         self.merged = merged
         self.verdict: Verdict = merged.verdict
         self._counted = [finding for finding in self.verdict.findings if finding.counts]
-        self._phases = {test.phase for test in self.verdict.tests} | {p.name for p in self.verdict.phases}
+        sizes = Counter(test.phase for test in self.verdict.tests)
+        self._phases = {*sizes, *(phase.name for phase in self.verdict.phases)}
+        self._lone = {(test.phase, test.id) for test in self.verdict.tests if sizes[test.phase] == 1}
         self.fingerprints = {storable(finding.fingerprint) for finding in self.verdict.findings}
         """Flaky and excused ones too: a fault that shows in any form is not gone."""
+
+    def _key(self, finding: Finding) -> str:
+        """A command that fails before it reports tests counts as one. Once mended, it is not listed."""
+        key = digest(finding.phase, finding.test)
+        of_pytest = re.search(r"::|^\S+\.py$", finding.test or "")
+        stands_for_its_phase = (finding.phase, finding.test) in self._lone and not of_pytest
+        return f"{key}/{digest(finding.phase)}" if stands_for_its_phase else key
 
     def watch(self, findings: Sequence[Finding]) -> Watch:
         tests: list[str] = []
@@ -94,7 +104,7 @@ class Evidence:
             if finding.cause in _BEFORE_THE_TESTS:
                 stages.append("start")
             elif _names_its_test(finding):
-                tests.append(digest(finding.phase, finding.test))
+                tests.append(self._key(finding))
             elif finding.phase in self._phases and finding.cause != "too_few_tests":
                 phases.append(digest(finding.phase))
             else:
@@ -135,9 +145,20 @@ class Evidence:
         tests = self.verdict.tests if self._reliable else ()
         ran = {test.phase for test in tests if test.outcome in EXECUTED}
         cut_short = {test.phase for test in tests if test.outcome == "not_run"}
+        if not self.verdict.complete:
+            # Tests that were never collected are not listed as `not_run`.
+            cut_short |= {phase.name for phase in self.verdict.phases if phase.class_ not in ("pass", "test")}
         # A phase that lost a module, or ran too few tests, has not shown that it fits its budget.
         troubled = {f.phase for f in self._counted if not _names_its_test(f) or f.cause == "import_error"}
         return frozenset(map(digest, () if None in troubled else ran - cut_short - troubled))
+
+    @cached_property
+    def _listed(self) -> frozenset[str]:
+        return frozenset(digest(test.phase, test.id) for test in self.verdict.tests)
+
+    def _is_settled(self, key: str) -> bool:
+        test, _, phase = key.partition("/")
+        return test in self._passed or (phase in self._finished and test not in self._listed)
 
     def _reached(self, stage: Stage) -> bool:
         verdict = self.verdict
@@ -154,14 +175,14 @@ class Evidence:
 
     def left_of(self, watch: Watch, filed: Sequence[Fault] = ()) -> Watch:
         """The part of a watch that tonight does not settle. What a `filed` fault watches is settled."""
-        moved = [digest(finding.phase, finding.test) for fault in filed for finding in fault.findings]
-        tests = set(watch.tests).difference(self._passed if watch.tests else (), moved)
+        moved = {self._key(finding) for fault in filed for finding in fault.findings}
+        tests = [key for key in watch.tests if key not in moved and not self._is_settled(key)]
         phases = set(watch.phases).difference(self._finished, *(fault.watch.phases for fault in filed))
         wide_enough = (
             self._reliable and self.verdict.complete and self.verdict.counts.executed >= watch.executed
         )
         return Watch(
-            tests=tuple(sorted(tests)),
+            tests=tuple(tests),
             executed=0 if wide_enough else watch.executed,
             phases=tuple(sorted(phases)),
             stages=tuple(stage for stage in watch.stages if not self._reached(stage)),

@@ -32,7 +32,7 @@ class Watch(Record):
     """What a night must show before a fault counts as gone. Names are digests, to keep a marker small."""
 
     tests: tuple[str, ...] = ()
-    """Each of them passed."""
+    """Each of them passed. `TEST/PHASE` may instead be absent from a phase that ran to its end."""
     executed: int = 0
     """Set when there are too many tests to list: at least so many were executed."""
     phases: tuple[str, ...] = ()
