@@ -32,7 +32,10 @@ _SIGNAL_WORDS = {
     "killed": "KILL",
 }
 _SIGNAL_NAME = re.compile(r"\bSIG([A-Z]{3,6}[12]?)\b")
-_SIGNAL_NUMBER = re.compile(r"(?i)\bsignal(?: number)?[ :=(]{1,3}(\d{1,2})\b")
+# MPICH's launcher prints a signal's number as the exit code.
+_SIGNAL_NUMBER = re.compile(
+    r"(?i)(?:\bsignal(?: number)?[ :=(]{1,3}|^= +EXIT CODE: (?=(?:[46-9]|11)$))(\d{1,2})\b"
+)
 _EXIT_CODE = re.compile(
     r"(?i)\b(?:exit|return|error)[ _]?(?:code|status)(?: but got| of)?[ :=(]{0,6}(-?\d{1,3})\b"
     r"|\bexited with (?:code|status) (-?\d{1,3})\b"
@@ -42,6 +45,7 @@ _ERROR_NUMBER = re.compile(
 )
 
 _NUMBER = r"(?:0x[0-9a-fA-F]+|\d+(?:[.,]\d+)*(?:e[-+]?\d+)?\.?)"
+_SOURCE = r"(?:pyx?|c|cc|cpp|cxx|cuh?|h|hpp|hip|rs|[fF]90|sh)"
 _HOST_WORD = r"(?i:host(?:name)?|node|server|peer|machine)"
 _REPLACEMENTS = [
     (re.compile(pattern), replacement)
@@ -56,10 +60,10 @@ _REPLACEMENTS = [
         (r"(?<![\w./+@~-])(?:[\w.+@~-]*/)+(?=[\w.+-]*\.[A-Za-z])", ""),
         (r"(?<![\w./+@~>-])(?:/[\w.+@~-]+)+/?", "PATH"),
         (r"\b(?:tmp|torch_|nccl-|psm_|pymp-)(?=[a-z_]*[\dA-Z])\w{6,}|\btmp\w{8}\b", "PATH"),
-        (r"(?i)\[[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?\]|\[[\d.]{7,15}\]|\b\d{1,3}(?:\.\d{1,3}){3}\b", "HOST"),
-        (r"\[[\w.-]+\](?=:\d)|(?<![\w.-])[\w.-]+(?=<\d+>)", "HOST"),
+        (r"(?i)\[[0-9a-f:.]*:[0-9a-f:.]*(?:%\w+)?\]|\[\d+(?:\.\d+){3}\]|\b\d{1,3}(?:\.\d{1,3}){3}\b", "HOST"),
+        (r"\[[\w.-]+\](?=:\d)|(?<![\w.-])[\w.-]+(?=<\d+>)|(?<=@)[\w.-]+(?=\])", "HOST"),
         (r"\([\w.-]+, (?=\d{4,5}\))", "(HOST, "),
-        (r"(?<![\w.-])(?![\w.-]*\.(?:py|cc|cpp|cu|c|h|hpp):)[\w.-]+(?=:\d{4,7}\b)", "HOST"),
+        (rf"(?<![\w.-])(?![\w.-]*\.{_SOURCE}:|cuda:)[\w.-]+(?=:\d{{4,7}}\b)", "HOST"),
         (rf"\b(on {_HOST_WORD}|{_HOST_WORD} ?[:=]) ?[\w.-]+", r"\1 HOST"),
         (rf"\b({_HOST_WORD}|on|error:) (?=[\w.-]*\d)[A-Za-z][\w.-]*", r"\1 HOST"),
         (r"\b(?=[a-f]*\d)[0-9a-f]{7,}\b", "0"),
@@ -72,7 +76,7 @@ _REPLACEMENTS = [
     )
 ]
 _QUOTED = re.compile(r"(?<!\w)b?(?:'[^']*'|\"[^\"]*\")")
-_GOOGLETEST_ID = re.compile(r"(?:\w+/)?(\w+)(?:/\w+)?\.(\w+)(?:/\w+)?")
+_GOOGLETEST_ID = re.compile(r"(?:\w+/)?(\w+)(?:/\d+(?=\.)|(?=\.\w+/))\.(\w+)(?:/\w+)?")
 
 
 def _signal_of_status(code: int) -> str | None:

@@ -29,8 +29,11 @@ _FORBIDDEN = re.compile(
 )
 _DECLARATION = re.compile(r"\s*<\?xml[^>]*>")
 _DECLARED_ENCODING = re.compile(rb"\s*<\?xml[^>]*encoding=[\"']([\w-]+)")
-_FIRST_ELEMENT = re.compile(r"<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|<!DOCTYPE[^>\[\"']*>|(<!|<\w)", re.DOTALL)
-_EXTERNAL_DOCTYPE = re.compile(r"<!DOCTYPE\s+\w+\s+(?:SYSTEM|PUBLIC)(?:\s*(?:\"[^\"]*\"|'[^']*')){1,2}\s*>")
+# Skips comments, instructions and a DOCTYPE that declares nothing. The parser fetches no external one.
+_FIRST_ELEMENT = re.compile(
+    r"<!--.*?(?:-->|\Z)|<\?.*?(?:\?>|\Z)|<!DOCTYPE(?:[^>\[\"']|\"[^\"]*\"|'[^']*'){0,500}>|(<!|<\w)",
+    re.DOTALL,
+)
 
 _FAILED_STATES = {"fail", "failed", "failure", "error", "errored", "timeout", "crashed"}
 _SKIPPED_STATES = {"notrun", "skip", "skipped", "disabled", "suppressed", "ignored", "pending"}
@@ -89,14 +92,9 @@ def _parse(path: Path) -> Element:
         raise UsageError(f"{path} is empty. Check whether the command died before it wrote its results.")
     if declaration := _DECLARATION.match(text):
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
-    start = next((token for token in _FIRST_ELEMENT.finditer(text) if token[1]), None)
-    if start and start[1] == "<!":
-        external = _EXTERNAL_DOCTYPE.match(text, start.start())
-        if not external:
-            raise UsageError(f"{path} declares XML entities, which are refused. Remove its DOCTYPE.")
-        text = text[external.end() :].lstrip()
-        if text.startswith("<!D") or not re.match(r"<\w", text):
-            raise UsageError(f"{path} has more than a plain DOCTYPE before its results. Remove it.")
+    start = next((token[1] for token in _FIRST_ELEMENT.finditer(text) if token[1]), None)
+    if start == "<!":
+        raise UsageError(f"{path} may declare XML entities, which are refused. Remove its DOCTYPE.")
     try:
         root = ElementTree.fromstring(text)
     except ElementTree.ParseError as error:

@@ -5,11 +5,13 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter
 
+from collective_ci.diagnose.log_context import without_source
 from collective_ci.errors import UsageError
 from collective_ci.model.config.base import Duration, Regex, Section, Text
 from collective_ci.model.config.document import SIZE_LIMIT, parse_yaml
@@ -78,8 +80,10 @@ class KnownFailure(Section):
         """Whether the fault is the one that this entry names, whichever the test."""
         if self.cause not in (None, finding.cause) and not (self.cause == "hang" and finding.stuck):
             return False
-        texts = (finding.message, finding.evidence)
-        return self.message is None or any(re.search(self.message, text, re.MULTILINE) for text in texts)
+        if self.message is None or re.search(self.message, finding.message, re.MULTILINE):
+            return True
+        # pytest quotes a test from its first line, so the text of one assertion shows when a later one fails.
+        return bool(re.search(self.message, without_source(finding.evidence), re.MULTILINE))
 
 
 def _from_rccl(path: Path, data: dict[str, Any]) -> tuple[KnownFailure, ...]:
@@ -107,7 +111,16 @@ def read_known_failures(path: Path) -> tuple[KnownFailure, ...]:
         except (RecursionError, ValueError) as error:
             raise UsageError(f"{path} is not a known-failures file. Write {_RCCL_FORM}.") from error
     document = parse_yaml(path, text)
+    for location in document.blank:
+        if location[1:] in (("cause",), ("message",), ("expires",)):
+            raise document.error(location, "this has no value. Give it one, or remove it")
     return document.validate(TypeAdapter(tuple[KnownFailure, ...]), document.data or ())
+
+
+@lru_cache(maxsize=4)
+def _index(patterns: tuple[str, ...]) -> PatternIndex:
+    """A run asks about its findings one at a time."""
+    return PatternIndex(patterns)
 
 
 def apply_excuses(
@@ -118,7 +131,7 @@ def apply_excuses(
     for place, entry in enumerate(entries):
         if not entry.expired(today):
             places[entry.test].append(place)
-    index = PatternIndex(places)
+    index = _index(tuple(places))
 
     def judge(finding: Finding) -> Finding:
         if finding.test is None or finding.cause in _NEVER_EXCUSED:

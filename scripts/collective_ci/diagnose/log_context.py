@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from collective_ci.diagnose.log_lines import Line, strip_prefixes
+from collective_ci.diagnose.log_lines import Line, strip_colour, strip_prefixes
 
 #: How many lines are looked at on either side.
 REACH = 300
@@ -184,7 +184,13 @@ class Window:
             if later.raised != self[index].raised or _NEW_SECTION.match(later.text):
                 break
             if later.text:
-                lines.append(later.text)
+                lines.append(later.text[min(later.indent, self[index].indent) :])
             elif lines:
                 break
         return lines[:count]
+
+
+def without_source(text: str) -> str:
+    """A traceback without the code that it quotes."""
+    window = Window(strip_colour(text).split("\n"))
+    return "\n".join(line for index, line in enumerate(window.raw) if not window.is_source(index))

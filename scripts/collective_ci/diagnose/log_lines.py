@@ -24,7 +24,7 @@ _PREFIX = re.compile(
             # NCCL's host, process, thread, device and place.
             r"[\w.-]+:\d+:\d+ \[\d+\] (?:\S+:\d+ )?",
             # pdsh, Ray and vLLM, glog, Open MPI's host and pid, act.
-            r"(?:\d{1,3}(?:\.\d{1,3}){3}|[a-z][a-z.-]*\d[a-z\d.-]*|localhost): ",
+            r"(?:\d{1,3}(?:\.\d{1,3}){3}|(?!\S*\.so\b)[a-z][a-z.-]*\d[a-z\d.-]*|localhost): ",
             r"\([\w.<> -]+ pid=\d+[^)]*\) ",
             rf"\[?E\d{{3,4}} {_TIME}(?: +\d+)? \S+:\d+\] ?",
             rf"ERROR \d\d-\d\d {_TIME} \[?\S+:\d+\] ",

@@ -16,10 +16,14 @@ _OVERLAP = 300
 _LONGEST_LINE = 64 * 1024
 #: A line that differs only in its numbers says nothing new after this many times.
 _REPEAT_LIMIT = 256
+#: Nor does one more line for a rule that has had this many.
+_CLUE_LIMIT = 2000
+#: After this many lines have been judged, only specific causes are looked for.
+_FLOOD = 20_000
 _SHAPE_LIMIT = 50_000
 _RANK_LIMIT = 4096
 
-_EXCEPTION_NAME = re.compile(r"(?:[A-Za-z_][\w<>]*\.)*[A-Za-z_]\w*(?:: |:?$)")
+_EXCEPTION_NAME = re.compile(r"(?:[A-Za-z_<][\w>]*\.)*[A-Za-z_]\w*(?:: |:?$)")
 _NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception): ")
 _SKIP = re.compile(r"(?:[\w.]+\.)?(?:SkipTest|Skipped|XFailed)\b")
 _NETWORK = re.compile(r"(?i)gloo|socket|connect|address|host|timed? ?out|deadline|DistStore|DistNetwork")
@@ -64,8 +68,9 @@ def _batches(chunks: Iterable[str]) -> Iterator[str]:
     for chunk in chunks:
         text = rest + chunk
         if "\r" in text:
-            text = text[:-1].replace("\r\n", "\n").replace("\r", "\n") + text[-1]
-            text = text.removesuffix("\r\n") + "\n" if text.endswith("\r\n") else text
+            # A carriage return at the end may be half of a line break, so it waits for the next chunk.
+            held = "\r" if text.endswith("\r") else ""
+            text = text.removesuffix(held).replace("\r\n", "\n").replace("\r", "\n") + held
         whole, newline, rest = text.rpartition("\n")
         if newline:
             yield strip_colour(whole)
@@ -102,6 +107,9 @@ class Scanner:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._shapes: Counter[int] = Counter()
+        self._clues_by_rule: Counter[int] = Counter()
+        self._sieve = rules.may_match
+        self._judged = 0
         self._saw_srun = False
         self.saw_torchrun = False
 
@@ -131,19 +139,26 @@ class Scanner:
     def _candidates(self, batch: str, lines: list[str], offset: int) -> list[int]:
         rules = self._rules
         indexes = range(len(lines))
-        found = list(compress(indexes, map(rules.may_match, lines))) if rules.may_match(batch) else []
+        if self._judged > _FLOOD:
+            self._sieve, self._judged = rules.narrow_sieve(self._is_still_wanted), 0
+        found = list(compress(indexes, map(self._sieve, lines))) if self._sieve(batch) else []
         if rules.user:
             found = sorted({*found, *rules.user_candidates(batch, lines)})
         return [offset + index for index in found if self._is_news(lines[index])]
 
+    def _is_still_wanted(self, rule: Rule) -> bool:
+        specific = rule.cause != "exception" and rule.level != "echo"
+        return specific and self._clues_by_rule[id(rule)] < _CLUE_LIMIT
+
     def _is_news(self, line: str) -> bool:
-        shape = hash(line.encode().translate(None, b"0123456789"))
+        shape = hash(line.encode().translate(None, b"0123456789abcdefABCDEF"))
         if len(self._shapes) > _SHAPE_LIMIT:
             self._shapes.clear()
         count = self._shapes[shape] = self._shapes[shape] + 1
         return count <= _REPEAT_LIMIT
 
     def _judge_all(self, window: Window, indexes: list[int]) -> Iterator[Clue]:
+        self._judged += len(indexes)
         raised = {window.end_of_traceback(index) for index in indexes if TRACEBACK in window.raw[index]}
         for index in sorted({*indexes, *(index for index in raised if index is not None)}):
             line = window[index]
@@ -174,12 +189,13 @@ class Scanner:
         if not found:
             return None
         rule, match = found
-        if rule.cause == "ignore" or window.is_source(index):
+        if rule.cause == "ignore" or self._clues_by_rule[id(rule)] >= _CLUE_LIMIT or window.is_source(index):
             return None
         if "compared" not in match.groupdict() and window.is_compared(index):
             return None
         if window.is_ignored_by_python(index):
             return None
+        self._clues_by_rule[id(rule)] += 1
         line = window[index]
         speaker = window.owner(index) if line.rank is None else line.rank
         if speaker is None and (tag := _SPEAKER.search(line.text)):

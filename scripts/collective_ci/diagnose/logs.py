@@ -1,6 +1,5 @@
 """Name the cause in a log: the line that is nearest to the start of the trouble, and its rank."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -11,7 +10,6 @@ from collective_ci.diagnose.rules import Level, Rules
 from collective_ci.model.verdict import Cause
 
 _LEVELS: tuple[Level, ...] = get_args(Level)
-_CLUES_OF_A_KIND = 2000
 _GENERAL: frozenset[Cause] = frozenset({"assertion", "exception"})
 #: The rank that prints one of these has noticed a fault, which may well be another rank's.
 _NOTICED: frozenset[Cause] = frozenset(
@@ -31,13 +29,7 @@ class Explanation:
 
 def _gather(chunks: Iterable[str], rules: Rules) -> list[Clue]:
     scanner = Scanner(rules)
-    clues: list[Clue] = []
-    kinds: Counter[tuple[Cause, Level, bool]] = Counter()
-    for clue in scanner.clues(chunks):
-        kind = (clue.cause, clue.level, clue.by_user)
-        kinds[kind] += 1
-        if kinds[kind] <= _CLUES_OF_A_KIND:
-            clues.append(clue)
+    clues = list(scanner.clues(chunks))
     if scanner.saw_torchrun:
         return [replace(clue, named=()) if clue.message.startswith("srun: ") else clue for clue in clues]
     if scanner.labels_are_ranks:

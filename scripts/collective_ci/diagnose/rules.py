@@ -68,6 +68,13 @@ class Rules:
         patterns = [pattern for rule in self.built_in if rule.cause != "ignore" for pattern in rule.pattern]
         return _sieve([*patterns, *_LEADS])
 
+    def narrow_sieve(self, wanted: Callable[[Rule], bool]) -> Callable[[str], bool]:
+        """Like `may_match`, for some of the rules."""
+        rules = [rule for rule in self.built_in if rule.cause != "ignore" and wanted(rule)]
+        return (
+            _sieve([pattern for rule in rules for pattern in rule.pattern]) if rules else lambda text: False
+        )
+
     def user_candidates(self, text: str, lines: Sequence[str]) -> Iterator[int]:
         """The lines of a text that a user's rule may match."""
         for rule, pattern in self._user_patterns:

@@ -46,7 +46,7 @@
     - '^(?:raise|except|return|with|def|class|elif|if|print|from|import) .*[(:"]|^(?:#|>|\$|\+|│|└|-+>) |^print\('
     - '^(?:self|logger|logging|log|warnings|pytest)\.[a-z]\w*\(|^@\w|^[a-z_]\w* += '
     - '^(?:PASSED|SKIPPED|XFAIL|XPASS|RERUN)\b|::\S.* (?:PASSED|SKIPPED|XFAIL|XPASS)\b|\.\.\. (?:ok$|skipped)'
-    - '^\[ +(?:RUN|OK|SKIPPED) +\]|^_{3,} .* _{3,}$|^File ".*", line \d+|^frame #\d+'
+    - '^\[ +(?:RUN|OK|SKIPPED|DEATH) +\]|^_{3,} .* _{3,}$|^File ".*", line \d+|^frame #\d+'
     - '^(?:Which is|Actual|Expected|Value of): '
     - '^(?![\w.]*(?:Error|Exception): ).*(?i:\b(?:will retry|retrying|trying again|falling back))'
 
@@ -127,7 +127,7 @@
 - cause: launcher
   pattern:
     - 'There are not enough slots available|All nodes which are allocated for this job are already filled'
-    - '(?:mpirun|mpiexec|prterun)\S* (?:has detected an attempt to run as root|was unable to (?:find|launch|start))'
+    - '(?:mpirun|mpiexec|prterun)\S* (?:has detected an attempt to run as root|was unable to (?!cleanly|determine))'
     - '(?:mpirun|mpiexec|prterun)\S*: (?:Error: )?(?:unknown|unrecognized) option|unrecognized argument \S+$'
     - '\b(?:mpirun|mpiexec|torchrun|srun|orted|prted|hydra_pmi_proxy): (?:command )?not found'
     - '(?:ORTE|PRTE) was unable to reliably start|An ORTE daemon has unexpectedly failed'
@@ -138,12 +138,18 @@
     - '(?:srun|sbatch|salloc): (?:error|fatal): (?:Unable to|Invalid|Couldn.t find|cannot find|Batch job submission)'
     - 'srun: (?:unrecognized|invalid) option|srun: error: Task launch for \S+ failed'
     - '(?:torchrun|run\.py|launch\.py): error: '
-    - 'Duplicate GPU detected'
+    - 'Duplicate GPU detected|No available launching agents|A daemon (?:\(pid \d+\) )?died unexpectedly|Your job failed to map'
+    - 'requested hosts (?:is|are) not included in the current allocation|Conflicting directives for \w+ policy'
+    - 'There are no (?:allocated resources|available nodes allocated)|No nodes are available for this job'
+    - 'The requested number of processes exceeds the allocated|Open MPI tried to (?:fork|launch) a'
+    - 'The call to pmix_init_server\(\) failed|ORTE (?:does not know how to route|is unable to establish)'
+    - 'Unsupported nproc_per_node value|Invalid nnodes|The rendezvous backend \S+ is not registered'
     - 'It looks like (?:orte|opal|prte|pmix)_init failed|A requested component was not found'
     - '(?:mpirun|mpiexec|prterun)\S* (?:could not find anything to do|does not support recursive calls)'
     - '(?:Open RTE|PRTE) (?:was unable to open the hostfile|detected a parse error in the hostfile)'
-    - 'No executable was specified on the|Your job has requested more processes than|Could not resolve hostname'
+    - 'No executable was specified on the|Your job has requested (?:more|a conflicting)|Could not resolve hostname'
     - 'srun: error: (?:Application launch failed|.*[Pp]lugin|Only allocated|Step requested)|Unable to create step'
+    - 'timeout waiting for task launch|aborted before step completely launched|task \d+ launch failed'
     - 'environment variable (?:RANK|WORLD_SIZE|MASTER_ADDR|MASTER_PORT) expected, but not set'
 
 - cause: rendezvous
@@ -185,8 +191,9 @@
     - 'connectFullMesh failed|Connect timeout|Unable to find (?:address for|interface for)'
     - '(?:gloo|socket|[Cc]onnect|Dist\w+Error|RuntimeError).*(?:Connection refused|No route to host|Network is unreachable)'
     - 'Bootstrap : no socket interface found|socket\w+: [Cc]onnect (?:to \S+ )?(?:failed|returned)|Call to connect returned'
-    - 'DEADLINE_EXCEEDED.*(?:RegisterTask|GetKeyValue|[Cc]onnect)|Gloo context initialization failed'
+    - 'GetKeyValue\(\) timed out|DEADLINE_EXCEEDED.*(?:RegisterTask|[Cc]onnect)|Gloo context initialization failed'
     - 'gloo/transport/\w+/(?:address|device)\.cc|address family mismatch|GlooDeviceFactory|makeDeviceFor'
+    - 'Call to ibv_(?:create|modify|open|alloc)_\w+ failed|pair\.cc:\d+\] no error'
     - 'wrong magic|NET/\w+ : [Nn]o (?:usable listening )?interface found|MPI_ERR_UNREACH|Destination is unreachable'
     - 'network addresses of \(.*\) cannot be retrieved|unable to reach each other for MPI'
 
@@ -197,6 +204,7 @@
     - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|Application timeout caused pair closure'
     - '[Ff]ailed to recv, got 0 bytes|Connection was likely closed|Remote peer closed the connection|(?:gloo|NCCL WARN|Dist\w+Error|RuntimeError).*Broken pipe'
     - 'Got completion (?:from peer|with error)|MPI_ERR_PROC_FAILED|(?:ORTE|PRTE) has lost communication'
+    - 'A critical communication path was lost|Failed to send RPC to coordination service'
     - 'stopped sending heartbeats|heartbeat timeout|another task died|RendezvousClosedError'
     - 'successfully reached monitoredBarrier, but|OFI poll failed|Endpoint timeout|[Tt]ransport retry count(?:er)? exceeded'
     - 'Socket recv failed while polling|[Pp]rocess failed, error stack|Communication error with rank|\bActorDiedError\b'
@@ -206,8 +214,9 @@
 - cause: crash
   level: failure
   pattern:
-    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal (?:4|7|8|11)\b'
+    - 'process rank (?P<ranks>\d+) with PID \S+ on node \S+ exited on signal (?:4|7|8|11)\b'
     - 'exit status of rank (?P<ranks>\d+): killed by signal (?:4|7|8|11)\b'
+    - '\brank (?P<ranks>\d+) exited with code (?:132|135|136|139)\b'
     - '\brank (?P<ranks>\d+) died from signal (?:4|7|8|11)\b'
     - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?:SEGV|ILL|BUS|FPE)'
     - '\btasks? (?P<ranks>[\d,-]+): (?:Segmentation fault|Illegal instruction|Bus error|Floating point exception)'
@@ -224,18 +233,19 @@
   pattern:
     - '\b(?:CUDA|Cuda|HIP|Hip) (?:runtime |driver )?(?:error|failure)\b|\b(?:CUDA_ERROR_[A-Z]|(?:hip|cuda)Error[A-Z])'
     - 'CU(?:BLAS|DNN)_STATUS_(?:EXECUTION_FAILED|INTERNAL_ERROR|NOT_INITIALIZED)|miopenStatus(?:Internal|Unknown)Error'
-    - 'unhandled cuda error|ncclUnhandledCudaError|\bnvml\w+\(.*\) failed'
+    - 'unhandled cuda error|== (?:cuda|hip)Success|rocBLAS error: |ncclUnhandledCudaError|\bnvml\w+\(.*\) failed'
 
 - cause: assertion
   level: failure
   pattern:
-    - "Assertion [`'].*' failed|\\bCheck failed: "
+    - "Assertion [`'].*' failed|\\bCheck failed: |\\b[Aa]ssert(?:ion)? fail(?:ed|ure)\\b|\\bASSERT FAILED\\b"
 
 # A signal that may have been sent, or that follows from an error above it.
 - cause: crash
   level: killed
   pattern:
-    - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on(?: signal (?!15\b|2\b)\d+| signal$|$)'
+    - 'process rank (?P<ranks>\d+) with PID \S+ on node \S+ exited on(?: signal (?!15\b|2\b)\d+| signal$|$)'
+    - 'has exited due to process rank (?P<ranks>\d+) with PID|noticed that the job aborted'
     - 'is killed by signal: (?:Killed|Aborted)'
     - '\brank (?P<ranks>\d+) died from signal (?!15\b|2\b)\d+'
     - '\bprocess (?P<ranks>\d+) terminated with signal SIG(?!TERM|INT)'
@@ -271,6 +281,7 @@
   pattern:
     - '^RuntimeError: Process(?:es)? (?P<ranks>[\d ]+) exited with error code'
     - '^(?:[\w.]+\.)?(?:RuntimeError|Connection\w+Error)\b.*(?i:gloo/transport|socket|\bpeer\b|connect|TCPStore|barrier)'
+    - '^what\(\): .*gloo/transport|NCCL WARN .*(?:[Ff]ail|[Ee]rror)'
     - 'Other MPI error|Unknown error class|MPI_ERR_(?:OTHER|INTERN|IN_STATUS)'
     - '^(?:[\w.]+\.)?(?:CalledProcessError|BrokenPipeError|EOFError|BrokenProcessPool|ExceptionGroup)\b'
     - '^RuntimeError: DataLoader worker .* exited unexpectedly'
@@ -283,17 +294,30 @@
     - '^(?:[\w.]+\.)?(?:[A-Z]\w*(?:Error|Exception)|Exception)(?:: |:?$)'
     - 'C\+\+ exception with description|^what\(\): '
     - '\*\*\* An error occurred in MPI_|Fatal error in (?:P?MPI|internal)_\w+'
-    - 'NCCL (?:error|Error|failure|operation)\b'
+    - 'NCCL (?:error|Error|failure|operation)\b|function was called (?:before MPI_INIT|after MPI_FINALIZE)'
+    - 'Attempting to use an MPI routine|\bpanicked at |^Fortran runtime error: '
 
 - cause: exception
   level: echo
   pattern:
     - '\b[A-Z]\w*(?:Error|Exception): '
 
+- cause: collective_timeout
+  level: echo
+  pattern:
+    - 'Some NCCL operations have failed or timed out'
+
+- cause: install
+  level: echo
+  pattern:
+    - 'ERROR: (?:Failed building wheel|No matching distribution|Could not find a version|ResolutionImpossible)'
+    - 'No solution found when resolving'
+
 - cause: launcher
   level: echo
   pattern:
-    - '^\[mpiexec@\S+\] .*(?:failed|error)|\bORTE_ERROR_LOG: |\bPMIX ERROR: '
+    - '^\[mpiexec@\S+\] .*(?:failed|error)|\bORTE_ERROR_LOG: |\bPMIX ERROR: |error: +mpi/pmi'
+    - '^(?:srun|sbatch|salloc): (?:error|fatal): (?!.*\btasks? [\d,-]+: )'
 
 - cause: assertion
   level: echo

@@ -27,8 +27,9 @@ def _source(pattern: str, number: int) -> str:
     body = f"{first}{middle}.*{rest[-1]}" if rest else first
     if not partial:
         return rf"{body}(?:\[.*\])?"
-    # GoogleTest spells an id `Instance/Suite.name/parameter`.
-    return rf"(?:[^\[]*(?:::|[./]))?{body}(?:\[.*\]|/[^/.:]*)?"
+    # GoogleTest spells an id `Instance/Suite.name/parameter`. Without a dot, a slash belongs to a path.
+    dotted, parameter = rf"(?P<d{number}>(?=.*\.))?", rf"(?P=d{number})/[^/.:]*"
+    return rf"{dotted}(?:[^\[]*(?:::|[./]))?{body}(?:\[.*\]|{parameter})?"
 
 
 def glob_regex(patterns: Iterable[str]) -> str:

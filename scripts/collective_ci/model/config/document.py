@@ -19,6 +19,7 @@ SIZE_LIMIT = 1024 * 1024
 _VALUE_LIMIT = 200_000
 _DEPTH_LIMIT = 20
 _MERGE_TAG = "tag:yaml.org,2002:merge"
+_PASTED = re.compile(r"^```|^ *(?:- )?(?:[\w-]+:|-)?\xa0", re.MULTILINE)
 _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 Location = tuple[str | int, ...]
@@ -137,11 +138,14 @@ class _Reader:
         return merged
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str) -> str:
     problem, context = error.problem or "", error.context or ""
     if "another document" in problem:
         return "a second YAML document starts here. Remove the `---`"
-    if "double-quoted" in context and "escape" in problem:
+    if pasted := _PASTED.search(text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        fix = f"Remove the {'code fence' if pasted[0] == '```' else 'no-break space'} on line {line}"
+    elif "double-quoted" in context and "escape" in problem:
         fix = "Use single quotes around text with backslashes"
     elif "quoted scalar" in context and error.context_mark:
         fix = f"Close the quote that opens on line {error.context_mark.line + 1}"
@@ -161,7 +165,7 @@ def parse_yaml(path: Path, text: str) -> YamlDocument:
         node = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UsageError(f"{path}, line {line}: {_syntax_problem(error)}.") from error
+        raise UsageError(f"{path}, line {line}: {_syntax_problem(error, text)}.") from error
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = str(error).splitlines()[0]
         raise UsageError(f"{path} is not valid YAML: {problem}. Check that it is the right file.") from error

@@ -1,0 +1,101 @@
+import gzip
+import io
+import json
+import subprocess
+import zipfile
+
+import pytest
+
+from collective_ci.cli.main import main
+from tests.support.command import COMMAND, clean_environment
+
+LOG = "café\n[rank0]: RuntimeError: Connection closed by peer\n[rank1]: ValueError: bad shape\n"
+
+
+@pytest.fixture
+def explain(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def explain(data, *options):
+        (tmp_path / "my log").write_bytes(data)
+        code = main(["explain", "my log", *options])
+        out, err = capsys.readouterr()
+        return json.loads(out) if "--json" in options and code == 0 else (code, out + err)
+
+    return explain
+
+
+def zipped(data):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("0_setup.txt", "all is well")
+        archive.writestr("1_tests.txt", data)
+    return packed.getvalue()
+
+
+def test_a_log_can_come_from_a_pipe(tmp_path):
+    command = [*COMMAND, "explain", "-", "--json"]
+    done = subprocess.run(
+        command, input=LOG.encode(), cwd=tmp_path, env=clean_environment(), capture_output=True
+    )
+    answer = json.loads(done.stdout)
+    assert answer.pop("fingerprint").startswith("1:")
+    assert answer == {"cause": "exception", "culprit_ranks": [1], "message": "ValueError: bad shape"}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        *(LOG.encode(name) for name in ("utf-16", "utf-8-sig", "latin-1")),
+        gzip.compress(LOG.encode()),
+        zipped(LOG),
+    ],
+    ids=["utf-16", "bom", "latin-1", "gzip", "zip"],
+)
+def test_a_log_reads_the_same_however_it_was_saved(explain, data):
+    assert explain(data, "--json") == explain(LOG.encode(), "--json")
+
+
+def test_an_empty_log_is_unknown(explain):
+    assert explain(b"", "--json")["cause"] == "unknown"
+
+
+def test_a_junit_file_is_explained_by_its_first_test_that_is_no_victim(explain):
+    cases = {"a": "RuntimeError: Connection closed by peer", "b": "KeyError: 1"}
+    body = "".join(
+        f'<testcase name="{name}"><error message="{text}"/></testcase>' for name, text in cases.items()
+    )
+    passing = '<testcase name="c"><system-out>CUDA out of memory</system-out></testcase>'
+    code, text = explain(f'<testsuite name="s">{passing}{body}</testsuite>'.encode())
+    assert (code, text.split()[:4]) == (0, ["test:", "s.b", "cause:", "exception"])
+
+
+@pytest.mark.parametrize(
+    ("data", "complaint"),
+    [(b"<testsuite><testcase", "cut off"), (gzip.compress(LOG.encode())[:30], "Cannot unpack")],
+    ids=["junit", "gzip"],
+)
+def test_a_file_that_was_cut_off_is_refused(explain, data, complaint):
+    code, text = explain(data)
+    assert code == 2
+    assert complaint in text
+
+
+def test_a_missing_file_is_a_usage_error(tmp_path, capsys):
+    assert main(["explain", str(tmp_path / "absent")]) == 2
+    assert "Cannot read" in capsys.readouterr().err
+
+
+def test_rules_come_from_the_option_or_the_config(explain, tmp_path):
+    (tmp_path / "rules.yml").write_text("- {cause: device_fault, pattern: link down}")
+    assert explain(b"link down", "--json")["cause"] == "unknown"
+    assert explain(b"link down", "--json", "--rules", "rules.yml")["cause"] == "device_fault"
+    (tmp_path / "collective-ci.yml").write_text("suites: {a: {rules: rules.yml, phases: [{run: x}]}}")
+    assert explain(b"link down", "--json")["cause"] == "device_fault"
+
+
+def test_a_log_can_neither_leak_a_secret_nor_command_the_runner(explain, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "hunter2hunter2")
+    _, text = explain(b"ValueError: hunter2hunter2 ##[error] was refused:\n::error::boo\n")
+    assert "*** ## [error]" in text
+    assert "::error" not in text.replace("error::", "error")
