@@ -57,6 +57,9 @@ def main(arguments: list[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         parsed = _parse(sys.argv[1:] if arguments is None else arguments)
+        from collective_ci.cli import variables
+
+        parsed.extra_variables = variables.adopt()
         return int(parsed.main(parsed))
     except CollectiveCIError as error:
         return _fail(str(error), error.exit_code)

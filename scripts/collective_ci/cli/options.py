@@ -19,7 +19,9 @@ def add_out(parser: argparse.ArgumentParser) -> None:
 
 
 def add_history(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--history", type=Path, metavar="DIR", help="the folder in which triage keeps history")
+    parser.add_argument(
+        "--history", type=Path, metavar="DIR", help="the folder in which triage keeps history"
+    )
 
 
 def required_config(arguments: argparse.Namespace) -> Config:

@@ -168,6 +168,11 @@ class CollectiveFit(Record):
     bandwidth: float
     """Bytes a second."""
 
+    def seconds(self, size: float, ranks: int) -> float:
+        """`size` is in bytes: a rank's buffer, or for all-gather all ranks' together."""
+        steps = (ranks - 1) * (2 if self.collective == "all_reduce" else 1)
+        return self.latency + size * steps / (ranks * self.bandwidth)
+
 
 class Verdict(Document):
     suite: str

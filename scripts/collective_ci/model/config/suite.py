@@ -20,7 +20,10 @@ TimeoutsByPattern = Annotated[
     dict[str, Duration | None],
     BeforeValidator(lambda value: value if isinstance(value, dict) else {"*": value}),
     WithJsonSchema(
-        {"type": ["string", "number", "object"], "additionalProperties": {"type": ["string", "number", "null"]}}
+        {
+            "type": ["string", "number", "object"],
+            "additionalProperties": {"type": ["string", "number", "null"]},
+        }
     ),
 ]
 
@@ -115,7 +118,9 @@ class Suite(Floors, Settings):
     """Over how many jobs the suite is spread."""
     install: InstallConfig | None = None
     """An install of the suite's own, in place of the shared one."""
-    setup: tuple[Annotated[SetupStep, BeforeValidator(_step, json_schema_input_type=SetupStep | str)], ...] = ()
+    setup: tuple[
+        Annotated[SetupStep, BeforeValidator(_step, json_schema_input_type=SetupStep | str)], ...
+    ] = ()
     """Commands that run once, first, and not under the launcher. A failure stops the suite."""
     preflight: Annotated[
         Preflight | None,

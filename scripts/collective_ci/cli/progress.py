@@ -1,0 +1,124 @@
+"""A run's progress: one live line in a terminal, and calm lines in a log."""
+
+import secrets
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from collective_ci.cli import github
+from collective_ci.diagnose.launch import Result
+from collective_ci.model.durations import format_duration
+from collective_ci.model.verdict import Finding
+from collective_ci.report.finding import headline
+from collective_ci.report.text import log_text, one_line, truncate
+from collective_ci.run.options import Observer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bar
+
+_SLOW_SECONDS = 60
+_HEARTBEAT_SECONDS = 120
+_MOST_FAILURE_LINES = 200
+_RERUNS = {"cold": "on cold ranks", "retry": "on a retry", "extended": "with the timeout extended"}
+
+
+def emit(line: str) -> None:
+    # A reader that has gone away, as after `| head`, must not cost the verdict.
+    with suppress(OSError):
+        print(line)
+
+
+def say(text: str) -> None:
+    """Text that may hold a test's words."""
+    emit(log_text(text))
+
+
+class LogProgress(Observer):
+    def __init__(self) -> None:
+        self._title = ""
+        self._counts: Counter[str] = Counter()
+        self._began = self._spoke = 0.0
+        self._noticed: dict[str, float] = {}
+
+    def _tally(self) -> str:
+        return ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in self._counts.items())
+
+    def _say(self, text: str) -> None:
+        self._spoke = time.monotonic()
+        say(text)
+
+    def step_began(self, title: str) -> None:
+        self._title, self._began = title, time.monotonic()
+        self._spoke = self._began
+        self._counts.clear()
+        emit(f"::group::{title}" if github.in_actions() else title)
+
+    def step_ended(self) -> None:
+        self._say(f"  {self._tally() or 'done'} in {format_duration(time.monotonic() - self._began)}")
+        if github.in_actions():
+            emit("::endgroup::")
+
+    def settled(self, result: Result, finding: Finding | None) -> None:
+        self._noticed.pop(result.test, None)
+        if rerun := _RERUNS.get(result.launch.purpose):
+            self._say(f"  {one_line(result.test)} {result.outcome} {rerun}")
+            return
+        self._counts["known" if finding and finding.excused else result.outcome] += 1
+        if finding and not finding.excused and self._counts["failed"] <= _MOST_FAILURE_LINES:
+            self._say(f"  {truncate(one_line(headline(finding)), 300)}")
+
+    def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
+        for test, seconds in tests:
+            if seconds > self._noticed.get(test, _SLOW_SECONDS):
+                self._noticed[test] = 2 * seconds
+                self._say(f"  slow: {one_line(test)} has run for {format_duration(seconds)}")
+        if time.monotonic() - self._spoke > _HEARTBEAT_SECONDS:
+            self._say(
+                f"  {self._counts.total()} of {selected}: {self._tally()}" if selected else "  still running"
+            )
+
+    def output(self, stream: str, text: str) -> None:
+        prefix = "" if stream == "main" else f"[{stream}] "
+        token = secrets.token_hex(16) if github.in_actions() else None
+        if token:
+            emit(f"::stop-commands::{token}")
+        self._say("\n".join(prefix + line for line in text.splitlines()))
+        if token:
+            emit(f"::{token}::")
+
+
+class TerminalProgress(LogProgress):
+    _bar: "Bar | None" = None
+
+    def step_began(self, title: str) -> None:
+        from rich import progress
+
+        super().step_began(title)
+        text = progress.TextColumn("{task.description}", markup=False)
+        columns = (progress.SpinnerColumn(), progress.BarColumn(20), progress.MofNCompleteColumn())
+        self._bar = progress.Progress(*columns, progress.TimeElapsedColumn(), text, transient=True)
+        self._bar.add_task("", total=None)
+        self._bar.start()
+
+    def step_ended(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        super().step_ended()
+
+    def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
+        if self._bar:
+            oldest = max(tests, key=lambda test: test[1], default=None)
+            doing = f"{one_line(oldest[0])[-60:]} ({oldest[1]:.0f} s)" if oldest else ""
+            self._bar.update(
+                self._bar.task_ids[0],
+                total=selected or None,
+                completed=self._counts.total(),
+                description=doing,
+            )
+
+
+def choose() -> LogProgress:
+    return TerminalProgress() if sys.stdout.isatty() and not github.in_actions() else LogProgress()

@@ -1,0 +1,151 @@
+"""`collective-ci run`."""
+
+import argparse
+import dataclasses
+import re
+import shlex
+from pathlib import Path
+from typing import get_args
+
+from pydantic import ValidationError
+
+from collective_ci.cli import options, progress, verdicts
+from collective_ci.errors import UsageError
+from collective_ci.model.config.load import CONFIG_FILE, phase_problem
+from collective_ci.model.config.resolved import ResolvedSuite, resolve
+from collective_ci.model.config.suite import Launcher, Suite
+from collective_ci.model.verdict import Shard, Verdict
+from collective_ci.run.cancellation import catch_signals
+from collective_ci.run.environment import COLLECTIVE_LOGS
+from collective_ci.run.options import RunOptions
+from collective_ci.run.suite import SuiteRun
+
+_COMMAND_FLAGS = ("timeout", "test_timeout", "ranks", "launcher", "name")
+
+
+def _shard(text: str) -> Shard:
+    numbers = re.fullmatch(r"(\d{1,3})/(\d{1,3})", text.strip())
+    if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]) <= 256:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shard. Write I/N, such as 1/4, with N up to 256")
+    return Shard(index=int(numbers[1]), count=int(numbers[2]))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= 100_000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100000")
+    return int(text)
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        raise argparse.ArgumentTypeError("write NAME=VALUE")
+    return name, value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "collective-ci run [SUITE...] [options]\n       collective-ci run [options] -- COMMAND..."
+    parser.set_defaults(command=None)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all")
+    options.add_config(parser)
+    options.add_out(parser)
+    options.add_history(parser)
+    add = parser.add_argument
+    add("--scope", metavar="NAME", help="one of the suite's scopes")
+    add("--only", metavar="EXPR", help="only the tests that match: an id, or words with and, or, not")
+    add("--repeat", type=_count, default=1, metavar="N", help="run each phase N times; any failure counts")
+    add("--shard", type=_shard, metavar="I/N", help="only the I-th of N parts, counted from 1")
+    add("--sha", help="the commit under test; default: the checkout's HEAD")
+    add(
+        "--env",
+        type=_variable,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set over the config's",
+    )
+    add("--verbose", action="store_true", help="print the commands' output as it comes")
+    add("--collective-logs", action="store_true", help="turn on the logging of NCCL, RCCL, c10d and JAX")
+    add = parser.add_argument_group("with -- COMMAND").add_argument
+    add("--timeout", metavar="T", help="the budget; default: 1h")
+    add("--test-timeout", metavar="T", help="the limit on one test")
+    add("--ranks", type=_count, metavar="N", help="how many ranks to start, or that a test may use")
+    add("--launcher", choices=get_args(Launcher), help="default: none")
+    add("--name", help="of the suite; default: default")
+
+
+def _command_suite(arguments: argparse.Namespace) -> tuple[ResolvedSuite, list[str]]:
+    words = arguments.command
+    if not words or arguments.suites or arguments.scope:
+        raise UsageError("Give either suites of the config, or `--` and a command.")
+    given = {flag.replace("_", "-"): value for flag in _COMMAND_FLAGS if (value := getattr(arguments, flag))}
+    name = given.get("name", "default")
+    # One word is a line of shell, as in the config. Several are a program and its arguments.
+    phase = {"name": name, "run": words[0] if len(words) == 1 else shlex.join(words)}
+    try:
+        suite = Suite.model_validate({**{k: v for k, v in given.items() if k != "name"}, "phases": [phase]})
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = "the command" if first["loc"][-1] == "run" else f"--{first['loc'][-1]}"
+        raise UsageError(f"{flag}: {first['msg'].removeprefix('Value error, ')}.") from error
+    resolved = resolve(
+        name, suite.model_copy(update={"phases": (suite.phases[0].model_copy(update={"name": None}),)})
+    )
+    if problem := phase_problem(*resolved.phases.values()):
+        raise UsageError(f"{problem}.")
+    return resolved, [
+        *(word for flag, value in given.items() for word in (f"--{flag}", str(value))),
+        "--",
+        *words,
+    ]
+
+
+def _prepare(arguments: argparse.Namespace) -> list[SuiteRun]:
+    shared = RunOptions(
+        out=arguments.out,
+        root=Path.cwd(),
+        only=arguments.only,
+        repeat=arguments.repeat,
+        shard=arguments.shard,
+        history=arguments.history,
+        sha=arguments.sha,
+        env={
+            **(COLLECTIVE_LOGS if arguments.collective_logs else {}),
+            **arguments.extra_variables,
+            **dict(arguments.env),
+        },
+        follow_output=arguments.verbose,
+    )
+    if arguments.command is not None:
+        suite, invocation = _command_suite(arguments)
+        return [SuiteRun(suite, dataclasses.replace(shared, invocation=invocation))]
+    if flag := next((flag for flag in _COMMAND_FLAGS if getattr(arguments, flag)), None):
+        raise UsageError(
+            f"--{flag.replace('_', '-')} goes with `-- COMMAND`. For a suite, set it in the config."
+        )
+    config = options.required_config(arguments)
+    config.require_variables("defaults", but="install")
+    runs = []
+    for suite in config.select(arguments.suites, arguments.scope):
+        config.require_variables("suites", suite.name, but="install")
+        own = dataclasses.replace(
+            shared,
+            root=config.root,
+            invocation=[suite.name, *(["--scope", suite.scope] if suite.scope else [])],
+            config=str(arguments.config) if arguments.config not in (None, Path(CONFIG_FILE)) else None,
+            expects_install=bool(suite.suite.install or config.file.install),
+        )
+        runs.append(SuiteRun(suite, own))
+    return runs
+
+
+def main(arguments: argparse.Namespace) -> int:
+    with catch_signals() as cancellation:
+        runs = _prepare(arguments)
+        for run in runs:
+            run.post_sentinel()
+        results: dict[Path, Verdict] = {}
+        for run in runs:
+            results[run.folder] = run.run(progress.choose(), cancellation)
+            verdicts.publish(results[run.folder], run.folder, run.history)
+        return verdicts.finish(results, arguments.out)

@@ -1,0 +1,64 @@
+"""Tell people and the workflow what a verdict says."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from collective_ci.cli import github
+from collective_ci.cli.progress import emit, say
+from collective_ci.model.history import SuiteHistory
+from collective_ci.model.verdict import EXIT_CODES, VERDICT_FILE, Counts, NightClass, Verdict, worst_class
+from collective_ci.report import wording
+from collective_ci.report.annotations import annotations
+from collective_ci.report.files import SUMMARY_FILE, write_reports
+from collective_ci.report.finding import describe
+from collective_ci.report.text import excerpt, plural
+
+_FAULTS_IN_FULL = 20
+_EVIDENCE_CHARACTERS = 3000
+
+
+def _print(verdict: Verdict, folder: Path) -> None:
+    faults = wording.faults(verdict)
+    for first, *alike in faults[:_FAULTS_IN_FULL]:
+        say(f"\n{describe(first)}")
+        if alike:
+            say(f"The same fault hit {plural(len(alike), 'more test')}.")
+        if first.evidence.strip():
+            lines = excerpt(first.evidence.strip(), _EVIDENCE_CHARACTERS).splitlines()
+            say("\n".join(f"  | {line}" for line in lines))
+    if len(faults) > _FAULTS_IN_FULL:
+        say(f"\n{len(faults) - _FAULTS_IN_FULL} more faults are in the report.")
+    for warning in verdict.warnings:
+        say(f"warning: {warning}")
+    say(f"\n{wording.title(verdict)}: {verdict.class_}. {wording.tally(verdict)}. Reports and logs: {folder}")
+
+
+def publish(verdict: Verdict, folder: Path, history: SuiteHistory | None) -> None:
+    try:
+        write_reports(verdict, folder, history)
+        github.add_summary((folder / SUMMARY_FILE).read_text(encoding="utf-8"))
+    except OSError as error:
+        say(
+            f"warning: The reports could not be written: {error}. Make room, then run `collective-ci report`."
+        )
+    _print(verdict, folder)
+    for command in annotations(verdict) if github.in_actions() else ():
+        emit(command)
+
+
+def finish(verdicts: Mapping[Path, Verdict], out: Path) -> int:
+    """The outputs, the last line and the exit code, which all follow the worst verdict."""
+    worst: NightClass = worst_class(verdict.class_ for verdict in verdicts.values())
+    folder = next(folder for folder, verdict in verdicts.items() if verdict.class_ == worst)
+    counts = {name: sum(getattr(v.counts, name) for v in verdicts.values()) for name in Counts.model_fields}
+    github.set_outputs(
+        {
+            "class": worst,
+            "results": str(out),
+            "verdict": str(folder / VERDICT_FILE),
+            "counts": json.dumps(counts),
+        }
+    )
+    emit(f"COLLECTIVE_CI_CLASS={worst}")
+    return EXIT_CODES[worst]

@@ -1,0 +1,214 @@
+"""One launch's journals, joined over its ranks into one result a test."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from collective_ci.diagnose import faults
+from collective_ci.diagnose.judge import Judge
+from collective_ci.diagnose.stream import Attempt, Session, Stream
+from collective_ci.model.journal import MAIN_STREAM, LaunchRecord, Stop, stream_names
+from collective_ci.model.patterns import matcher
+from collective_ci.model.ranks import name_ranks
+from collective_ci.model.verdict import Finding
+
+#: A harness that gives up on a class calls the rest of its tests skipped.
+_GIVEN_UP = re.compile(r"Previous test failed", re.IGNORECASE)
+
+ResultOutcome = Literal["passed", "failed", "skipped", "flaky", "not_run"]
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    test: str
+    outcome: ResultOutcome
+    launch: LaunchRecord
+    key: str = ""
+    start: float | None = None
+    seconds: float = 0
+    note: str | None = None
+    finding: Finding | None = None
+    warm: bool = False
+
+
+def _failed(attempt: Attempt) -> bool:
+    if attempt.end:
+        return bool(attempt.failures or attempt.end.get("code"))
+    return bool(attempt.failures) or (attempt.session.framework != "command" and attempt.session.died)
+
+
+def _skip_reason(attempt: Attempt) -> str | None:
+    return attempt.end.get("skip") if attempt.end else None
+
+
+class Launch:
+    def __init__(self, record: LaunchRecord, judge: Judge, started: float, now: float = 0) -> None:
+        self.record = record
+        self.judge = judge
+        self.started = started
+        self.stops: list[Stop] = []
+        self.streams = {
+            name: Stream(name, None if name == MAIN_STREAM else index - 1, record.command, now)
+            for index, name in enumerate(stream_names(record))
+        }
+        self.launched = len(self.streams) > 1
+        self.main = self.streams[MAIN_STREAM]
+        self.ranks = list(self.streams.values())[self.launched :]
+        """The streams in which tests run."""
+        self._kills_ranks = matcher(record.kills_ranks)
+
+    @property
+    def sessions(self) -> list[Session]:
+        return [session for stream in self.ranks for session in stream.all_sessions]
+
+    def stop_for(self, *reasons: str) -> Stop | None:
+        return next((stop for stop in self.stops if stop.reason in reasons), None)
+
+    def in_flight(self) -> list[list[Attempt]]:
+        """The tests without a result, each with its attempt on every rank that has begun it."""
+        if not self.launched:
+            return [[attempt] for attempt in self.main.attempts if not attempt.taken]
+        heads = [stream.attempts[0] for stream in self.ranks if stream.attempts]
+        return [heads] if heads else []
+
+    def in_step(self, heads: Sequence[Attempt]) -> bool:
+        """Whether the launcher's ranks can go on after these attempts, as far as they have got."""
+        ended = [attempt for attempt in heads if attempt.end]
+        agree = len({a.test for a in heads}) == 1 and len({_skip_reason(a) is None for a in ended}) <= 1
+        return agree and not any(map(_failed, heads))
+
+    def take_results(self, tails: Mapping[str, str] | None = None) -> Iterator[Result]:
+        """The results that can no longer change."""
+        return self._take_in_step() if self.launched else self._take_each(tails or {})
+
+    def _take_in_step(self) -> Iterator[Result]:
+        while all(stream.attempts and stream.attempts[0].end for stream in self.ranks):
+            heads = [stream.attempts[0] for stream in self.ranks]
+            if not self.in_step(heads):
+                return
+            for stream in self.ranks:
+                stream.attempts.popleft()
+            yield self.settle(heads, None, {})
+
+    def _take_each(self, tails: Mapping[str, str]) -> Iterator[Result]:
+        waiting = self.main.attempts
+        for attempt in waiting:
+            # A harness that ends pytest kills its ranks on the way out, which is evidence worth waiting for.
+            ended = attempt.end is not None and not attempt.end.get("fatal")
+            stop = None if ended else self._stop_of(attempt, "test", "proof")
+            if ended or stop:
+                attempt.taken = True
+                yield self.settle([attempt], stop, tails)
+        for _ in range(len(waiting)):
+            if not (attempt := waiting.popleft()).taken:
+                waiting.append(attempt)
+
+    def _stop_of(self, attempt: Attempt, *reasons: str) -> Stop | None:
+        owners = (None, attempt.session.process.pid)
+        matching = (
+            s for s in self.stops if s.reason in reasons and s.test == attempt.test and s.owner in owners
+        )
+        return next(matching, None)
+
+    def take_the_rest(self, tails: Mapping[str, str]) -> Iterator[Result]:
+        """Once the launch is over. A test that was merely cut off gets no result, and can run again."""
+        yield from self.take_results(tails)
+        for attempts in self.in_flight():
+            if result := self.settle_unfinished(attempts, tails):
+                yield result
+
+    def settle_unfinished(self, attempts: Sequence[Attempt], tails: Mapping[str, str]) -> Result | None:
+        if budget := self.stop_for("budget"):
+            return self._cut_off_by_budget(attempts, budget, tails)
+        stop = self._stop_of(attempts[0], "test", "proof") or self.stop_for("failure")
+        # Under a launcher, ranks that vanish in a test without our doing were aborted by it.
+        aborted = self.launched and not self.stops and self.main.done is not None
+        limit_hit = stop is not None and stop.reason != "failure"
+        if limit_hit or aborted or not self.in_step(attempts):
+            return self.settle(attempts, stop, tails, failed=True)
+        return None
+
+    def _cut_off_by_budget(self, attempts: Sequence[Attempt], stop: Stop, tails: Mapping[str, str]) -> Result:
+        if not self.in_step(attempts):
+            return self.settle(attempts, stop, tails, failed=True)
+        seen = self.judge.of_hang(attempts, stop)
+        finding = seen.model_copy(update={"cause": "budget", "deadlocked": False})
+        start = min(attempt.start for attempt in attempts)
+        return Result(
+            seen.test or "",
+            "failed",
+            self.record,
+            attempts[0].session.key,
+            start,
+            stop.at - start,
+            None,
+            finding,
+        )
+
+    def _lost_a_rank(self, attempt: Attempt) -> bool:
+        """A harness may call a test passed although one of its ranks was killed."""
+        if not any(p.rank is not None and faults.crashed(p) for p in attempt.processes.values()):
+            return False
+        declared = attempt.deaths_expected or (attempt.end or {}).get("kills_ranks")
+        return not (declared or self._kills_ranks(attempt.test))
+
+    def settle(
+        self,
+        attempts: Sequence[Attempt],
+        stop: Stop | None,
+        tails: Mapping[str, str],
+        *,
+        failed: bool = False,
+    ) -> Result:
+        first = attempts[0]
+        start, end = first.start, first.end["t"] if first.end else 0.0
+        if len(attempts) > 1 or not first.end:
+            start = min(attempt.start for attempt in attempts)
+            end = max(a.end["t"] if a.end else stop.at if stop else a.session.stream.latest for a in attempts)
+        finding, note = None, _skip_reason(first)
+        outcome: ResultOutcome = "passed"
+        if failed or stop or any(_failed(a) or (a.processes and self._lost_a_rank(a)) for a in attempts):
+            outcome, note = "failed", None
+            finding = self._disagreement(attempts) or self.judge.of_test(attempts, stop, tails)
+        elif note is not None:
+            outcome = "not_run" if _GIVEN_UP.search(note) else "skipped"
+        elif first.end and first.end.get("rerun"):
+            outcome, note = "flaky", "It passed on one of pytest's own reruns."
+        return Result(
+            first.test,
+            outcome,
+            self.record,
+            first.session.key,
+            start,
+            max(end - start, 0),
+            note,
+            finding,
+            first.warm,
+        )
+
+    def _disagreement(self, attempts: Sequence[Attempt]) -> Finding | None:
+        test = attempts[0].test
+        if other := next((attempt for attempt in attempts if attempt.test != test), None):
+            message = (
+                f"The ranks have different tests: rank {other.session.stream.rank} ran {other.test} in its "
+                "place. Give every rank the same tests in the same order."
+            )
+            return self.judge.finding(test, "collective_mismatch", message, identity="different tests")
+        skipping = [attempt for attempt in attempts if _skip_reason(attempt) is not None]
+        others = [attempt for attempt in attempts if _skip_reason(attempt) is None]
+        if (
+            not skipping
+            or not others
+            or any(_failed(a) and a.failures[:1] and a.failures[0]["assertion"] for a in others)
+        ):
+            return None
+        culprits = tuple(attempt.session.stream.rank or 0 for attempt in skipping)
+        running = name_ranks(attempt.session.stream.rank or 0 for attempt in others)
+        message = (
+            f"{name_ranks(culprits).capitalize()} skipped this test ({_skip_reason(skipping[0])}) while "
+            f"{running} ran it. Skip it on every rank or on none."
+        )
+        return self.judge.finding(
+            test, "collective_mismatch", message, (), "some ranks skip", culprit_ranks=culprits
+        )

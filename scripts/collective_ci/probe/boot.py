@@ -1,0 +1,45 @@
+"""Runs first in every Python process of a launch."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from . import children, libraries, masking, stacks
+from .context import spec
+from .imports import after_import
+
+
+def _load_plugin(config_module: Any) -> None:
+    # PYTEST_PLUGINS would kill any pytest that inherits it and cannot import the probe.
+    config_module.default_plugins += (f"{__package__}.plugin",)
+
+
+def _use_warm_ranks(context_module: Any) -> None:
+    from . import warm
+
+    warm.replace_spawn(context_module)
+
+
+def start() -> None:
+    if not spec():
+        return
+    masking.secrets()
+    stacks.register()
+    os.register_at_fork(after_in_child=stacks.register)
+    children.watch_signals()
+    sys.excepthook = children.reporting_hook(sys.excepthook)
+    after_import("_pytest.config", _load_plugin)
+    after_import("multiprocessing.process", children.patch_process)
+    after_import("multiprocessing.pool", children.patch_pool)
+    after_import("multiprocessing.popen_fork", children.patch_popen)
+    after_import("multiprocessing.popen_forkserver", children.patch_popen)
+    after_import("concurrent.futures.process", children.patch_executor)
+    after_import("subprocess", children.patch_subprocess)
+    after_import("torch.multiprocessing.spawn", libraries.patch_torch_spawn)
+    after_import("torch.distributed.distributed_c10d", libraries.patch_c10d)
+    after_import("mpi4py.MPI", libraries.patch_mpi4py)
+    after_import("jax._src.distributed", libraries.patch_jax)
+    if spec()["warm"]:
+        after_import("multiprocessing.context", _use_warm_ranks)

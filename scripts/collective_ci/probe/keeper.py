@@ -1,0 +1,263 @@
+"""The parent of a launch, and of each of a launcher's ranks.
+
+It logs the output, notes deaths, takes evidence on request, and lets no descendant outlive it. It takes
+requests through files, so it works the same on another node, and it cleans up when the supervisor is killed.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from . import capture, googletest, processes, rank_environment, ranks
+from .context import LAUNCH_VARIABLE, OWNER_VARIABLE, STREAM_VARIABLE, here, read_json, spec, write_bytes
+from .journal import emit
+from .output import Log
+
+_TICK_SECONDS = 0.05
+_LAUNCHER_EXIT_SECONDS = 1.5
+_LIFELINE = 0
+
+
+class Keeper:
+    def __init__(self, *, runs_tests: bool) -> None:
+        self._runs_tests = runs_tests
+        self._is_rank = here.launcher_rank is not None
+        self._commands: dict[int, int | None] = {}
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._watched: dict[int, list[int]] = {}
+        self._requests = 0
+        self._stopping = self._orphaned = False
+        self._listing = googletest.Listing()
+        self._progress: googletest.Progress | None = None
+        self._log = Log(f"{spec()['log']}{'.' + here.stream if self._is_rank else ''}.log", self._read_output)
+        self._output, self._output_end = os.pipe()
+        self._wake, wake_end = os.pipe()
+        self._inbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._inbox.bind(ranks.keeper_address())
+        self._sources = [
+            self._output,
+            self._wake,
+            self._inbox.fileno(),
+            *([] if self._is_rank else [_LIFELINE]),
+        ]
+        os.set_blocking(wake_end, False)
+        signal.set_wakeup_fd(wake_end, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._stop)
+        processes.adopt_orphans()
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _read_output(self, data: bytes) -> None:
+        if spec()["listing"]:
+            self._listing.read(data)
+        elif self._progress:
+            self._progress.read(data)
+
+    def _spawn(self, command: list[str], environment: dict[str, str]) -> None:
+        # MPI launchers talk to a rank through a descriptor that it inherits.
+        process = subprocess.Popen(
+            command,
+            env={**os.environ, **environment},
+            cwd=spec()["cwd"],
+            stdin=subprocess.DEVNULL,
+            stdout=self._output_end,
+            stderr=self._output_end,
+            close_fds=False,
+            start_new_session=True,
+        )
+        self._started.append(process)
+        self._commands[process.pid] = None
+
+    def start_tests(self, variables: dict[str, str]) -> None:
+        paths = [spec()["site"], *filter(None, [os.environ.get("PYTHONPATH")])]
+        probe = {
+            LAUNCH_VARIABLE: here.folder,
+            STREAM_VARIABLE: here.stream,
+            "PYTHONPATH": os.pathsep.join(paths),
+        }
+        if spec()["own_port"]:
+            variables = {"MASTER_PORT": str(rank_environment.reserve_port()), **variables}
+        reads_googletest = spec()["framework"] in ("auto", "googletest") and not spec()["listing"]
+        if reads_googletest and (chosen := googletest.choose_filter(**spec()["googletest"])):
+            variables = {**variables, "GTEST_FILTER": chosen}
+        self._spawn(spec()["command"], {**(probe if spec()["probe"] else {}), **variables})
+        (pid,) = self._commands
+        emit("began", pid=pid, host=socket.gethostname())
+        if reads_googletest:
+            self._progress = googletest.Progress(-pid)
+
+    def start_launcher(self) -> None:
+        for command, variables in spec()["launcher_commands"]:
+            self._spawn(command, variables)
+
+    def pause(self, seconds: float = _TICK_SECONDS) -> bool:
+        """Wait a moment, and keep the output flowing meanwhile. False once it is time to stop."""
+        for source in select.select(self._sources, [], [], seconds)[0]:
+            self._serve(source)
+        self._note_deaths()
+        stopped = self._is_rank and (os.path.exists(here.path("stop")) or not os.path.isdir(here.folder))
+        return not (self._stopping or stopped)
+
+    def _serve(self, source: int) -> None:
+        if source == self._inbox.fileno():
+            message, descriptors, _, _ = socket.recv_fds(self._inbox, 32, 2)
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+            if message.isdigit():
+                self._watched.setdefault(int(message), []).extend(descriptors)
+            return
+        data = os.read(source, 1 << 16)
+        if source == self._output:
+            self._log.add(data)
+        elif source == _LIFELINE:
+            self._sources.remove(source)
+            self._stopping, self._orphaned = True, not data
+
+    def _sleep(self, seconds: float = 0.02) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self.pause(left)
+
+    def _drain(self) -> None:
+        """Never waits for end-of-file: an orphan may hold the pipe open, and may never stop writing."""
+        for _ in range(64):
+            ready = select.select([self._output, self._inbox.fileno()], [], [], 0)[0]
+            for source in ready:
+                self._serve(source)
+            if not ready:
+                break
+
+    def _note_deaths(self) -> None:
+        codes: dict[int, int | None] = {}
+        with suppress(ChildProcessError):
+            while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
+                codes[reaped[0]] = os.waitstatus_to_exitcode(reaped[1])
+        if codes:
+            self._drain()
+        for pid in self._watched.keys() - codes.keys():
+            process = processes.inspect(pid)
+            if process is None or process.exit_code is not None:
+                codes[pid] = process.exit_code if process else None
+        for pid, code in codes.items():
+            if pid in self._commands:
+                self._commands[pid] = code
+            if pid in self._watched or (pid in self._commands and self._runs_tests):
+                descriptors = self._watched.pop(pid, [])
+                emit("exit", pid=pid, code=code, output=capture.tail_of(descriptors), **ranks.obituary(pid))
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                with suppress(OSError):
+                    os.unlink(here.process_file("states", pid))
+
+    def _scope(self, request: dict[str, Any]) -> list[int]:
+        """The processes that a request is about. Only ever our own descendants."""
+        ours = processes.descendants([os.getpid()])
+        if request["pids"] is None:
+            return ours
+        marked = f"{OWNER_VARIABLE}={request['owner']}"
+        roots = [
+            p
+            for p in ours
+            if p in request["pids"] or (request["strays"] and processes.has_variable(p, marked))
+        ]
+        return list(dict.fromkeys([*roots, *processes.descendants(roots)]))
+
+    def _answer(self, request: dict[str, Any]) -> None:
+        if request["do"] == "end":
+            doomed = set(self._scope(request))
+            for pid in doomed:
+                emit("kill", pid=pid, signal=int(signal.SIGKILL), by_keeper=True)
+            processes.end(lambda: self._scope({**request, "pids": doomed}), self._sleep)
+        elif self._runs_tests:
+            self._drain()
+            emit("frozen", owner=request["owner"])
+            # The ranks on all nodes are frozen before a signal can wake any of them.
+            self._sleep(3 * _TICK_SECONDS if self._is_rank else 0)
+            pids = self._scope(request)
+            for pid in self._watched.keys() & set(pids):
+                emit("output", pid=pid, text=capture.tail_of(self._watched[pid]))
+            capture.stacks(pids if request["stacks"] else [], request["owner"], self._sleep)
+            self._log.flush()
+        emit("answered", request=self._requests)
+
+    def _serve_requests(self) -> None:
+        while request := read_json(here.path(f"requests/{self._requests + 1}")):
+            self._requests += 1
+            self._answer(request)
+
+    def supervise(self) -> None:
+        while None in self._commands.values() and self.pause():
+            self._serve_requests()
+        if None not in self._commands.values():
+            self._drain()
+            self._log.flush()
+            if spec()["listing"] and self._runs_tests:
+                emit("listing", tests=self._listing.tests)
+            emit("done", code=next((code for code in self._commands.values() if code), 0))
+            # A launcher kills every rank when one leaves, and the evidence with them.
+            while self._is_rank and self.pause():
+                self._serve_requests()
+
+    def clean_up(self) -> None:
+        emit("frozen", owner=0)
+        if not self._runs_tests:
+            with suppress(OSError):
+                write_bytes(here.path("stop"), b"")
+            deadline = time.monotonic() + _LAUNCHER_EXIT_SECONDS
+            while None in self._commands.values() and time.monotonic() < deadline:
+                self.pause()
+        elif None in self._commands.values() and self._is_rank:
+            self._sleep(2 * _TICK_SECONDS)
+        if survivors := processes.end(lambda: processes.descendants([os.getpid()]), self._sleep):
+            emit("note", text=f"Processes {survivors} on {socket.gethostname()} could not be ended.")
+        self._drain()
+        self._note_deaths()
+        self._log.flush()
+        for path in spec()["litter"] if self._orphaned else ():
+            with suppress(OSError):
+                os.unlink(path)
+
+
+def _start(keeper: Keeper, place: tuple[int, int] | None) -> bool:
+    if place is None and spec()["launcher"] != "none":
+        keeper.start_launcher()
+        return True
+    if place is None:
+        keeper.start_tests({})
+        return True
+    if place[1] != spec()["ranks"]:
+        emit("world", library=spec()["launcher"], size=place[1])
+        return False
+    variables = rank_environment.for_rank(place[0], lambda: keeper.pause(0.01))
+    if variables is not None:
+        keeper.start_tests(variables)
+    return variables is not None
+
+
+def main() -> None:
+    role, here.folder = sys.argv[1:]
+    place = rank_environment.launcher_rank_and_size() if role == "rank" else None
+    if role == "rank" and place is None:
+        sys.exit(f"{spec()['launcher']} told this process no rank.")
+    if place:
+        here.stream = f"rank-{place[0]}"
+    keeper = Keeper(runs_tests=place is not None or spec()["launcher"] == "none")
+    try:
+        if _start(keeper, place):
+            keeper.supervise()
+    except OSError as error:
+        cause = "disk_full" if error.errno in (28, 122) else "setup" if role == "rank" else "launcher"
+        emit("problem", cause=cause, message=f"The command could not be started: {error}.")
+    finally:
+        keeper.clean_up()

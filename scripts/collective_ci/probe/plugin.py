@@ -1,0 +1,92 @@
+"""The pytest plugin. It decides whether this pytest is the suite, and gives tests their world."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import pytest
+
+from . import failures, ranks
+from .context import OWNER_VARIABLE, here, spec
+from .journal import emit
+from .recorder import SESSION_KEY, Recorder, installed_versions
+
+_USAGE_ERROR = 4
+
+_suite_config: object = None
+
+
+class World(NamedTuple):
+    rank: int
+    size: int
+    local_rank: int
+    local_size: int
+    bootstrap: str
+    """`mpi` or `tcpstore`."""
+
+
+@pytest.fixture(scope="session")
+def collective_world() -> World:
+    """This process's place among the ranks that the launcher started."""
+    if here.launcher_rank is None:
+        return World(0, 1, 0, 1, "tcpstore")
+    return _WORLD
+
+
+def _read_world() -> World:
+    numbers = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_SIZE"))
+    rank, size, local_rank, local_size = (int(number) if number.isdigit() else 0 for number in numbers)
+    return World(rank, size, local_rank, local_size, os.environ.get("COLLECTIVE_CI_BOOTSTRAP", "tcpstore"))
+
+
+_WORLD = _read_world()
+
+
+def _own_what_follows(pid: int) -> None:
+    here.owner = pid
+    os.environ[OWNER_VARIABLE] = str(pid)
+
+
+def _begin(role: str) -> None:
+    _own_what_follows(os.getpid())
+    emit("session", framework="pytest", role=role, versions=installed_versions())
+    ranks.tell_keeper(os.getpid())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_parse() -> Generator[None, Any, None]:
+    global _suite_config
+    # A pytest that a test starts has an owner.
+    is_suite = not here.owner and spec()["framework"] in ("auto", "pytest")
+    if is_suite:
+        _begin("main")
+    outcome = yield
+    if is_suite and outcome.excinfo:
+        error = getattr(outcome.excinfo[1], "cause", None) or outcome.excinfo[1]
+        emit("finish", status=_USAGE_ERROR, error=failures.describe(error))
+        _own_what_follows(0)
+    elif is_suite:
+        _suite_config = outcome.get_result()
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    outcome = yield
+    if config is _suite_config:
+        error = failures.describe(outcome.excinfo[1]) if outcome.excinfo else None
+        emit("finish", status=_USAGE_ERROR if error else int(outcome.get_result() or 0), error=error)
+        _own_what_follows(0)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "kills_ranks: ranks of this test die by a signal on purpose")
+    if spec()["multi_rank_only"]:
+        config.addinivalue_line("markers", "world_size(n): the number of ranks that this test starts")
+    session = getattr(config, "workerinput", {}).get(SESSION_KEY)
+    if session:
+        _begin("worker")
+    if session or config is _suite_config:
+        config.pluginmanager.register(Recorder(config, session), "collective-ci-recorder")

@@ -1,0 +1,86 @@
+"""Find and end the processes below this one, by id, through /proc."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from .context import read_text
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TERM_SECONDS, _KILL_SECONDS = 0.5, 3
+
+
+class Process(NamedTuple):
+    parent: int
+    group: int
+    exit_code: int | None
+    """Set once it is dead and waits to be reaped."""
+
+
+def inspect(pid: int) -> Process | None:
+    fields = read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    if not fields:
+        return None
+    # A leader shows as a zombie while its other threads still run.
+    dead = fields[0] in "ZX" and int(fields[17]) <= 1
+    status = int(fields[49]) if len(fields) > 49 else 0
+    code = -(status & 0x7F) if status & 0x7F else status >> 8
+    return Process(int(fields[1]), int(fields[2]), code if dead else None)
+
+
+def snapshot() -> dict[int, Process]:
+    found = ((int(name), inspect(int(name))) for name in os.listdir("/proc") if name.isdigit())
+    return {pid: process for pid, process in found if process}
+
+
+def descendants(roots: Iterable[int]) -> list[int]:
+    """The living processes below the roots."""
+    processes = snapshot()
+    children: dict[int, list[int]] = {}
+    for pid, process in processes.items():
+        children.setdefault(process.parent, []).append(pid)
+    found = list(roots)
+    count = len(found)
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return [pid for pid in found[count:] if processes[pid].exit_code is None]
+
+
+def adopt_orphans() -> None:
+    """After this, neither `setsid` nor a double fork takes a process out from under us."""
+    import ctypes
+
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def end(find: Callable[[], list[int]], pause: Callable[[], object]) -> list[int]:
+    """SIGTERM, then SIGKILL until none is left. Returns those that even SIGKILL did not end."""
+    began = time.monotonic()
+    living = find()
+    send(living, signal.SIGTERM)
+    while living and time.monotonic() - began < _KILL_SECONDS:
+        pause()
+        living = find()
+        if time.monotonic() - began > _TERM_SECONDS:
+            send(living, signal.SIGKILL)
+    return living
+
+
+def catches(pid: int, number: int) -> bool:
+    mask = read_text(f"/proc/{pid}/status").partition("SigCgt:")[2].split()
+    return bool(mask and int(mask[0], 16) >> (number - 1) & 1)
+
+
+def has_variable(pid: int, entry: str) -> bool:
+    return entry in read_text(f"/proc/{pid}/environ").split("\0")

@@ -1,0 +1,206 @@
+"""Journal what the suite's pytest collects and runs, and narrow it to what is left to do."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any
+
+import pytest
+
+from . import failures, libraries, lockstep, ranks, reports, selection, stacks, world_size
+from .context import here, read_text, spec, write_bytes, write_json
+from .journal import clip, emit
+from .masking import public_id
+
+SESSION_KEY = "collective_ci_session"
+
+_XDIST_REFUSED = (
+    "pytest-xdist is on (see `addopts` and PYTEST_ADDOPTS), and cannot run under a launcher: each rank would "
+    "take the tests in another order. Pass `-n 0`, and use `workers` to run tests side by side."
+)
+
+
+def installed_versions() -> dict[str, str | None]:
+    """The versions of the verified packages, as this very interpreter finds them."""
+    from importlib import metadata
+
+    versions: dict[str, str | None] = dict.fromkeys(spec()["packages"])
+    for name in versions:
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _id(item: Any) -> str:
+    return public_id(item.nodeid)
+
+
+def _capture_files(config: Any) -> tuple[int, ...]:
+    """The files in which pytest hides output, which would vanish with a crash."""
+    try:
+        capture = config.pluginmanager.getplugin("capturemanager")._global_capturing
+        return capture.out.tmpfile.fileno(), capture.err.tmpfile.fileno()
+    except (AttributeError, OSError):
+        return ()
+
+
+def _declares_deaths(item: Any) -> bool:
+    case = getattr(item, "instance", None)
+    declared = (
+        getattr(case, name, None) for name in ("special_return_code_checks", "skip_return_code_checks")
+    )
+    return any(getattr(test, "__name__", "") == item.name for tests in declared for test in tests or ())
+
+
+class Recorder:
+    def __init__(self, config: Any, xdist_session: str | None) -> None:
+        self._config = config
+        self._is_worker = xdist_session is not None
+        self._session = xdist_session or f"{os.getpid()}.{time.time_ns()}"
+        self._launched = here.launcher_rank is not None
+        self._key = ""
+        self._timeout: object = ()
+        self._item: Any = None
+        self._result: dict[str, Any] = {}
+        self._failed = False
+        config.option.continue_on_collection_errors = True
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[SESSION_KEY] = self._session
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        # pytest has pointed faulthandler at its terminal by now.
+        stacks.register()
+        ranks.tell_keeper(os.getpid(), _capture_files(self._config))
+        if self._config.pluginmanager.has_plugin("dsession"):
+            if self._launched:
+                emit("problem", cause="launcher", message=_XDIST_REFUSED)
+                raise pytest.UsageError(_XDIST_REFUSED)
+            emit("controller")
+        elif spec()["warm"] and not self._config.option.collectonly:
+            from . import warm
+
+            warm.prepare()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: Any) -> Any:
+        if collector.nodeid in selection.request()["skip_files"]:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        if not isinstance(collector, pytest.Class):
+            emit("collecting", file=collector.nodeid if isinstance(collector, pytest.File) else None)
+        return None
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if self._config.pluginmanager.has_plugin("dsession"):
+            return
+        if report.failed:
+            emit("uncollected", file=report.nodeid or ".", **reports.failure(report, self._config))
+        elif report.skipped:
+            emit("uncollected", file=report.nodeid or ".", skip=reports.skip_reason(report))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
+        yield
+        emit("collecting", file=None)
+        wanted = items
+        if spec()["multi_rank_only"] and not self._launched:
+            wanted = [item for item in items if world_size.of(item) > 1]
+        missing: list[str] = []
+        if self._launched and not self._config.option.collectonly:
+            wanted, missing = self._common_to_all_ranks(wanted)
+        by_marks = selection.request()["expression"] is not None
+        marks = {_id(item): [m.name for m in item.iter_markers()] if by_marks else () for item in wanted}
+        choice = selection.choose(marks, self._session)
+        chosen = set(choice.tests)
+        dropped = [item for item in items if _id(item) not in chosen]
+        items[:] = [item for item in wanted if _id(item) in chosen]
+        if dropped:
+            self._config.hook.pytest_deselected(items=dropped)
+        self._key = choice.key
+        if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
+            emit("selected", key=choice.key, tests=choice.tests, total=choice.total, unshared=missing)
+
+    def _common_to_all_ranks(self, items: list[Any]) -> tuple[list[Any], list[str]]:
+        """Those that every rank has, in rank 0's order, and those of ours that some rank lacks."""
+        first, *others = lockstep.exchange([_id(item) for item in items])
+        common = set(first).intersection(*others)
+        order = {test: position for position, test in enumerate(first)}
+        kept = sorted((item for item in items if _id(item) in common), key=lambda item: order[_id(item)])
+        return kept, [_id(item) for item in items if _id(item) not in common]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str) -> None:
+        # xdist's `loadscope` and `loadfile` hand a test that took its worker down to the next worker.
+        with suppress(OSError):
+            write_bytes(here.path("crashed"), f"{public_id(crashitem)}\n".encode(errors="replace"))
+
+    def _took_a_worker_down(self, item: Any) -> bool:
+        return self._is_worker and _id(item) in read_text(here.path("crashed")).split("\n")
+
+    def _publish_timeout(self, test: str) -> None:
+        rules = spec()["collective_timeouts"]
+        seconds = next((seconds for pattern, seconds in rules if re.fullmatch(pattern, test)), None)
+        if rules and seconds != self._timeout:
+            self._timeout = seconds
+            write_json(libraries.timeout_file(here.owner), {"collective_timeout": seconds})
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
+        if self._took_a_worker_down(item):
+            item.add_marker(pytest.mark.skip("collective-ci has a result for this test"))
+            yield
+            return
+        self._publish_timeout(_id(item))
+        self._item, self._result, self._failed = item, {}, False
+        emit("start", test=_id(item))
+        outcome = yield
+        self._item = None
+        if outcome.excinfo:
+            emit("fail", fatal=True, **failures.describe(outcome.excinfo[1]))
+            return
+        if self._launched:
+            libraries.check_worlds()
+        emit("end", **self._result)
+        if self._launched:
+            sys.stdout.flush()
+            lockstep.after_test(
+                "failed" if self._failed else "skipped" if "skip" in self._result else "passed"
+            )
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if self._item is None:
+            return
+        if report.when == "call" and (
+            self._item.get_closest_marker("kills_ranks") or _declares_deaths(self._item)
+        ):
+            self._result["kills_ranks"] = True
+        if report.failed:
+            self._failed = True
+            emit("fail", **reports.failure(report, self._config), **ranks.collective_evidence())
+        elif report.outcome == "rerun":
+            self._result["rerun"] = True
+        elif report.skipped and not hasattr(report, "context"):  # A skipped subtest skips no test.
+            self._result["skip"] = reports.skip_reason(report)
+            self._result["kills_ranks"] = self._result.get("kills_ranks") or hasattr(report, "wasxfail")
+
+    def pytest_internalerror(self, excinfo: Any) -> None:
+        emit("note", text=clip(f"pytest had an internal error: {excinfo.value!r}", 500))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: Any) -> Generator[None, Any, None]:
+        if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+            session.exitstatus = pytest.ExitCode.OK
+        # What follows `pytest &&` must not run just because the failure was before a restart.
+        failed = selection.request()["failed"]
+        if session.exitstatus == pytest.ExitCode.OK and (self._key in failed or (failed and not self._key)):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        gave_up = bool(session.shouldfail or (session.shouldstop and session.testsfailed))
+        emit("finish", status=0, gave_up=gave_up, versions=installed_versions())
+        yield

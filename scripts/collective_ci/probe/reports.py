@@ -1,0 +1,41 @@
+"""Read pytest's reports."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from .journal import clip
+
+_ASSERTIONS = ("assert ", "AssertionError", "Failed: ", "[XPASS(strict)]")
+
+
+def skip_reason(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return clip(f"Expected failure: {report.wasxfail}".rstrip(": "), 300)
+    reason = report.longrepr[2] if isinstance(report.longrepr, (tuple, list)) else str(report.longrepr)
+    return clip(reason.removeprefix("Skipped: "), 300) or "skipped"
+
+
+def _frames(report: Any, config: Any) -> list[tuple[str, int, str]]:
+    entries = getattr(getattr(report.longrepr, "reprtraceback", None), "reprentries", ())
+    places = [place for entry in entries if (place := getattr(entry, "reprfileloc", None))]
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        places.append(crash)
+    start = str(config.invocation_params.dir)
+    return [(os.path.join(start, str(place.path)), place.lineno, "") for place in reversed(places)][:60]
+
+
+def failure(report: Any, config: Any) -> dict[str, Any]:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", clip(str(report.longrepr)))
+    crash = getattr(report.longrepr, "reprcrash", None)
+    errors = re.findall(r"^E   (\S.*)", text, re.MULTILINE)
+    message = str(crash.message) if crash else errors[-1] if errors else text.strip()
+    return {
+        "assertion": message.startswith(_ASSERTIONS) and not message.startswith("Failed: Timeout"),
+        "message": clip(message, 4000),
+        "text": text,
+        "frames": _frames(report, config),
+        "output": clip("\n".join(content[-8000:] for _, content in report.sections), 8000),
+    }

@@ -1,0 +1,72 @@
+"""Which of the collected tests this launch runs."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from . import balance
+from .context import here, read_json, read_text, write_bytes
+
+
+class Choice(NamedTuple):
+    key: str
+    """Names this session among those of one command, the same after a restart."""
+    tests: list[str]
+    total: int
+    """Over all shards."""
+
+
+@functools.lru_cache(maxsize=1)
+def request() -> dict[str, Any]:
+    return dict(read_json(here.path("selection.json")))
+
+
+def matches(expression: list[Any], test: str, marks: Collection[str]) -> bool:
+    operator, *operands = expression
+    if operator == "term":
+        word, pattern = operands
+        return word in marks or re.search(pattern, test) is not None
+    results = (matches(operand, test, marks) for operand in operands)
+    return not any(results) if operator == "not" else all(results) if operator == "and" else any(results)
+
+
+def _session_key(tests: Collection[str], session: str) -> str:
+    """A command may run the same tests twice, under other settings. Each run has its own results."""
+    digest = hashlib.sha256("\n".join(sorted(tests)).encode(errors="replace")).hexdigest()[:16]
+    for ordinal in itertools.count():
+        claim = here.path(f"sessions/{here.stream}.{digest}.{ordinal}")
+        draft = f"{claim}.{os.getpid()}~"
+        write_bytes(draft, session.encode(), os.O_TRUNC)
+        try:
+            os.link(draft, claim)
+        except FileExistsError:
+            if read_text(claim) != session:
+                continue
+        except OSError:
+            os.replace(draft, claim)  # A file system without hard links.
+        break
+    return f"{digest}.{ordinal}"
+
+
+def choose(marks_by_test: Mapping[str, Collection[str]], session: str) -> Choice:
+    asked = request()
+    tests = list(marks_by_test)
+    key = _session_key(tests, session)
+    if asked["expression"]:
+        tests = [test for test in tests if matches(asked["expression"], test, marks_by_test[test])]
+    total = len(tests)
+    for index, count in asked["parts"]:
+        mine = balance.split(tests, asked["durations"], count)[index]
+        tests = [test for test in tests if test in mine]
+    if asked["only"] is not None:
+        only = set(asked["only"])
+        tests = [test for test in tests if test in only]
+    # A session that collects other ids after a restart is new, but must not meet the same fault again.
+    done = set(asked["done"].get(key, asked["fatal"]))
+    return Choice(key, [test for test in tests if test not in done], total)

@@ -1,0 +1,137 @@
+"""A thread that writes down, once a second, where its rank is. It sends no signal and so disturbs nothing."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import linecache
+import os
+import sys
+from contextlib import suppress
+from time import monotonic, sleep, time
+from typing import Any
+
+from . import failures, flight, waits
+from .context import here, read_json, write_json
+from .journal import clip
+
+_SAMPLE_SECONDS = 0.25
+_SAMPLES_A_STATE = 4
+
+State = dict[str, Any]
+
+
+def _handled_error(thread: int) -> dict[str, Any] | None:
+    """The exception on its way out, for a rank that waits in a `finally` block."""
+    by_thread: Any = getattr(sys, "_current_exceptions", dict)()
+    handled = by_thread.get(thread)
+    error = failures.real_error(handled[1] if isinstance(handled, tuple) else handled)
+    return failures.describe(error) if isinstance(error, AssertionError) else None
+
+
+def _other_threads() -> int:
+    threading = sys.modules.get("threading")
+    return sum(not thread.daemon for thread in threading.enumerate()) - 1 if threading else 0
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        # A bare thread stays out of threading.enumerate(), which tests use to look for leaks.
+        self.busy = _thread.allocate_lock()
+        self.wanted = True
+        self._main = _thread.get_ident()
+        self._place: object = None
+        self._progress: object = None
+        self._groups: dict[str, Any] | None = None
+        self._since = monotonic()
+        _thread.start_new_thread(self._run, ())
+
+    def _run(self) -> None:
+        samples = 0
+        while self.wanted:
+            sleep(_SAMPLE_SECONDS)
+            samples += 1
+            # Whatever goes wrong in here must not reach the test.
+            with self.busy, suppress(Exception):
+                if self.wanted:
+                    self._sample(write=samples % _SAMPLES_A_STATE == 0)
+
+    def _sample(self, write: bool) -> None:
+        frame = sys._current_frames()[self._main]
+        place = (id(frame), frame.f_code, frame.f_lasti)
+        progress = flight.progress() if write else self._progress
+        if place != self._place or progress != self._progress:
+            self._place, self._progress, self._groups, self._since = place, progress, None, monotonic()
+        if not write:
+            return
+        frames = waits.outwards(frame)
+        held = monotonic() - self._since
+        state = {
+            "pid": os.getpid(),
+            "owner": here.owner,
+            "rank": here.rank,
+            "at": time(),
+            "held": round(held, 2),
+            "frames": waits.describe(frames),
+            "source": clip(linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip(), 200),
+            "wait": waits.classify(frames),
+            "threads": _other_threads(),
+        }
+        # A whole dump takes tens of milliseconds, so only a rank that stands still pays for it.
+        if held >= _SAMPLE_SECONDS * (_SAMPLES_A_STATE - 1):
+            known = self._groups is not None and not any(g.get("pending") for g in self._groups.values())
+            self._groups = self._groups if known else flight.current()
+            state.update(groups=self._groups, handling=_handled_error(self._main))
+        write_json(here.process_file("states", os.getpid()), state)
+
+
+_watcher: _Watcher | None = None
+
+
+def start() -> bool:
+    """Watch the calling thread. False if one is being watched already."""
+    global _watcher
+    if _watcher:
+        return False
+    try:
+        _watcher = _Watcher()
+    except RuntimeError:
+        return False
+    atexit.unregister(stop)
+    atexit.register(stop)
+    return True
+
+
+def stop() -> None:
+    """A thread that is inside PyTorch when the interpreter shuts down aborts the process."""
+    global _watcher
+    watcher, _watcher = _watcher, None
+    if watcher:
+        with watcher.busy:
+            watcher.wanted = False
+        with suppress(OSError):
+            os.unlink(here.process_file("states", os.getpid()))
+
+
+def _forget() -> None:
+    global _watcher
+    _watcher = None
+
+
+os.register_at_fork(after_in_child=_forget)
+
+
+def state_of(pid: int) -> State | None:
+    state: State | None = read_json(here.process_file("states", pid))
+    return state
+
+
+def peer_states() -> list[State]:
+    """Where the other ranks of this test are."""
+    try:
+        names = [name for name in os.listdir(here.path("states")) if not name.endswith("~")]
+    except OSError:
+        return []
+    states = (read_json(here.path(f"states/{name}")) for name in names)
+    launched = here.launcher_rank is not None
+    return [state for state in states if state and (launched or state["owner"] == here.owner)]

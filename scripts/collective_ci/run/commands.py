@@ -1,0 +1,60 @@
+"""A phase's shell command: how it is started, and what its text tells about it."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+_OPERATORS = re.compile(r"[;&|\n<>`]|\$\(")
+_ASSIGNMENT = re.compile(r"\w+=")
+_LARGEST_BINARY = 4 << 30
+
+
+def shell(command: str) -> list[str]:
+    """A pipe fails with any of its parts, and a script of several lines stops at the first that fails."""
+    return ["bash", "-o", "pipefail", "-ec" if "\n" in command.strip() else "-c", command]
+
+
+def words(command: str) -> list[str]:
+    try:
+        return shlex.split(command, comments=True)
+    except ValueError:
+        return command.split()
+
+
+def _lone_program(command: str) -> list[str]:
+    """The program and its arguments, if the command is nothing else."""
+    if _OPERATORS.search(re.sub(r"'[^']*'|\"[^\"$`]*\"", "", command.strip())):
+        return []
+    parts = words(command)
+    while parts and _ASSIGNMENT.match(parts[0]):
+        parts.pop(0)
+    return parts
+
+
+def is_only_pytest(command: str) -> bool:
+    program, *arguments = _lone_program(command) or [""]
+    name = os.path.basename(program)
+    return name in ("pytest", "py.test") or (name.startswith("python") and arguments[:2] == ["-m", "pytest"])
+
+
+def is_ctest(command: str) -> bool:
+    return any(os.path.basename(word) == "ctest" for word in words(command))
+
+
+def lone_binary(command: str, cwd: Path, path: str | None) -> Path | None:
+    """The executable, if the command is a lone call of a native one."""
+    program, *_ = _lone_program(command) or [""]
+    found = shutil.which(str(cwd / program) if "/" in program else program, path=path) if program else None
+    if found is None or os.path.basename(found).startswith("python") or not os.access(found, os.R_OK):
+        return None
+    with open(found, "rb") as file:
+        return Path(found) if file.read(4) == b"\x7fELF" else None
+
+
+def binary_holds(binary: Path, *texts: bytes) -> bool:
+    import mmap
+
+    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(text, 0, _LARGEST_BINARY) >= 0 for text in texts)

@@ -1,0 +1,276 @@
+"""Launch one command until each of its tests has a result, then run again what deserves it."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from collective_ci.diagnose.aftermath import Aftermath
+from collective_ci.diagnose.launch import Launch, Result
+from collective_ci.diagnose.phase import Settled, settle
+from collective_ci.model.config.suite import Phase
+from collective_ci.model.journal import LaunchRecord, Purpose
+from collective_ci.model.patterns import glob_regex
+from collective_ci.run import commands, launchers
+from collective_ci.run.context import RunContext, Task
+from collective_ci.run.environment import Environment
+from collective_ci.run.junit_files import JUnitFiles
+from collective_ci.run.keeper import Keeper
+from collective_ci.run.limits import Limits
+from collective_ci.run.phase_state import PhaseState
+from collective_ci.run.supervision import Policy, Supervision
+
+_GAVE_UP = "pytest was told to stop early (-x or --maxfail)."
+_NO_PROGRESS = "A restart got no further."
+
+
+@dataclass(frozen=True)
+class Assignment:
+    number: int
+    command: str
+    environment: Environment
+    parts: list[tuple[int, int]] = field(default_factory=list)
+    """The shard and then the worker whose tests to run, each as an index and a count."""
+
+
+def _extended(settings: Phase, factor: float) -> Phase:
+    timeouts = {
+        pattern: seconds and seconds * factor for pattern, seconds in settings.collective_timeout.items()
+    }
+    longer = settings.test_timeout and settings.test_timeout * factor
+    return settings.model_copy(update={"collective_timeout": timeouts, "test_timeout": longer})
+
+
+class JobRun:
+    def __init__(self, context: RunContext, phase: PhaseState, assignment: Assignment) -> None:
+        self._context, self._phase, self._assignment = context, phase, assignment
+        self._job = context.night.phases[phase.name].jobs[assignment.number]
+        self._listed: list[str] | None = None
+        self._fatal: list[str] = []
+        self.launch: Launch | None = None
+        command, environment = assignment.command, assignment.environment
+        self.name = context.mask(" ".join(command.split()))[:200]
+        binary = commands.lone_binary(command, phase.cwd, environment.get("PATH"))
+        self._framework = phase.settings.framework
+        if self._framework == "auto" and (commands.is_ctest(command) or (binary and phase.settings.junit)):
+            self._framework = "command"
+        self.lists_tests = bool(
+            binary
+            and self._framework in ("auto", "googletest")
+            and (
+                self._framework == "googletest"
+                or commands.binary_holds(binary, b"gtest_list_tests", b"libgtest")
+            )
+        )
+        self._compound = not (self.lists_tests or commands.is_only_pytest(command))
+        if self.lists_tests:
+            self._framework = "googletest"
+        self._refuses_singletons = bool(binary) and phase.settings.launcher in ("local", "torchrun")
+
+    def _selection(self, only: list[str] | None) -> dict[str, Any]:
+        again = set(only or ())
+        done = {
+            key: [test for test in tests if test not in again] for key, tests in self._job.results.items()
+        }
+        return {
+            "expression": self._phase.expression,
+            "parts": self._assignment.parts,
+            "durations": self._phase.durations if self._assignment.parts else {},
+            "only": only,
+            "done": done,
+            "fatal": [] if only else self._fatal,
+            "failed": [] if only else list({s.first.key for s in self._failures() if s.outcome == "failed"}),
+            "skip_files": self._job.bad_files,
+        }
+
+    def _wishes(self, settings: Phase, purpose: Purpose) -> dict[str, Any]:
+        timeouts = settings.collective_timeout
+        return {
+            "probe": True,
+            "framework": self._framework,
+            "listing": purpose == "list",
+            "googletest": {"listed": self._listed, "filtered": "--gtest_filter" in self._assignment.command},
+            "own_port": settings.workers > 1,
+            "warm": settings.warm_ranks and purpose == "first" and settings.launcher == "none",
+            "preload": settings.preload,
+            "multi_rank_only": settings.multi_rank_only,
+            "collective_timeout": timeouts.get("*"),
+            "collective_timeouts": [
+                (glob_regex([p]), s) for p, s in timeouts.items() if list(timeouts) != ["*"]
+            ],
+            "extend_timeouts": settings.extend_timeout if purpose == "extended" else 1,
+        }
+
+    def _command(self, purpose: Purpose) -> str:
+        command = self._assignment.command.strip()
+        if purpose == "list":
+            return f"{command} --gtest_list_tests"
+        # A flag outranks the variable, and the last flag wins.
+        return f'{command} --gtest_filter="$GTEST_FILTER"' if self._listed is not None else command
+
+    def _launch(self, purpose: Purpose, only: list[str] | None = None) -> Task[tuple[Launch, Aftermath]]:
+        settings = self._phase.settings
+        if purpose == "extended":
+            settings = _extended(settings, settings.extend_timeout or 1)
+        environment = (
+            {"GTEST_BRIEF": "0", **self._assignment.environment}
+            if self.lists_tests
+            else self._assignment.environment
+        )
+        if self._refuses_singletons:
+            # A native binary's world cannot be seen from outside, but Open MPI can be told not to run alone.
+            environment = {"OMPI_MCA_ess": "^singleton", **environment}
+        junit = JUnitFiles(() if purpose == "list" else settings.junit, self._phase.cwd)
+        keeper = Keeper(
+            self._context,
+            self._phase.name,
+            self._command(purpose),
+            settings,
+            environment,
+            self._wishes(settings, purpose),
+            self._selection(only),
+        )
+        record = LaunchRecord(
+            number=keeper.number,
+            phase=self._phase.name,
+            command=self.name,
+            job=self._assignment.number,
+            purpose=purpose,
+            launcher=settings.launcher,
+            ranks=launchers.rank_count(settings),
+            framework=self._framework,
+            has_junit=bool(settings.junit),
+            kills_ranks=settings.kills_ranks,
+        )
+        expected = (
+            "pytest"
+            if re.search(r"\bpytest\b", self._assignment.command) and not settings.junit
+            else self._framework
+        )
+        policy = Policy(
+            Limits.of(settings, self._phase.test_limit(settings), self.name, expected),
+            self._phase.deadline,
+            settings.end_on_proof,
+            settings.warm_ranks,
+            self._on_result,
+            lambda: self._phase.why_not_run is not None,
+        )
+        supervision = Supervision(self._context, keeper, record, policy)
+        self.launch = supervision.launch
+        aftermath = yield from supervision.run(junit)
+        if aftermath.hopeless:
+            self._phase.abandon(f"The phase was given up: {aftermath.findings[0].cause.replace('_', ' ')}.")
+        return supervision.launch, aftermath
+
+    def _on_result(self, result: Result) -> None:
+        if result.finding:
+            self._fatal.append(result.test)
+        self._phase.on_result(result)
+
+    def _failures(self) -> list[Settled]:
+        excuse = self._context.night.excuse
+        return [
+            settle(chain, excuse) for chain in self._job.chains() if any(result.finding for result in chain)
+        ]
+
+    def _progress(self) -> int:
+        return sum(map(len, self._job.results.values()))
+
+    def _until_all_have_run(self) -> Task[Launch]:
+        while True:
+            before = self._progress()
+            launch, aftermath = yield from self._launch("first")
+            sessions = launch.sessions
+            broken = bool(sessions) and (bool(launch.stops) or any(s.died or s.attempt for s in sessions))
+            unfinished = bool(self._job.remaining() or self._job.nameless_remaining())
+            uncollected = not any(session.selected for session in sessions) and (
+                broken or bool(aftermath.findings)
+            )
+            # A script may hold more than the pytest that was cut off.
+            more = unfinished or (broken and (self._compound or uncollected))
+            if any(session.gave_up for session in sessions):
+                self._phase.note_early_end(_GAVE_UP)
+            elif more and not self._phase.over and self._progress() > before:
+                continue
+            elif (
+                more
+                or (uncollected and bool(sessions))
+                or (self._phase.over and launch.stops and not sessions)
+            ):
+                self._phase.note_early_end(_NO_PROGRESS, unseen=not unfinished)
+            return launch
+
+    def _rerun(self, purpose: Purpose, wanted: Callable[[Settled], bool]) -> Task[None]:
+        """Once each. A rerun can hang or crash too, and then goes on with those that are left."""
+        chosen = [s.first for s in self._failures() if s.first.start is not None or s.first.launch.has_junit]
+        targets = {(r.key, r.test): len(self._job.results[r.key][r.test]) for r in chosen}
+        while not self._phase.over:
+            chains = {target: self._job.results[target[0]][target[1]] for target in targets}
+            settled = (
+                settle(c, self._context.night.excuse) for t, c in chains.items() if len(c) == targets[t]
+            )
+            left = [s.first.test for s in settled if s.outcome == "failed" and wanted(s)]
+            if not left:
+                return
+            before = sum(map(len, chains.values()))
+            yield from self._launch(purpose, left)
+            if sum(len(self._job.results[key][test]) for key, test in targets) == before:
+                return
+
+    def _confirm_cold(self) -> Task[None]:
+        """One test of each fault goes first. If it fails cold too, the fault is real for all of them."""
+        confirmed = self._phase.confirmed
+
+        def fresh(settled: Iterable[Settled]) -> dict[str, str]:
+            return {f.fingerprint: s.first.test for s in settled for f in s.findings if s.first.warm}
+
+        firsts = set(fresh(self._failures()).values())
+        yield from self._rerun(
+            "cold", lambda s: s.first.test in firsts and s.findings[0].fingerprint not in confirmed
+        )
+        yield from self._rerun(
+            "cold",
+            lambda s: (
+                s.first.warm and s.first.test not in firsts and s.findings[0].fingerprint not in confirmed
+            ),
+        )
+
+    def _rerun_failures(self) -> Task[None]:
+        settings = self._phase.settings
+        if settings.warm_ranks:
+            yield from self._confirm_cold()
+        for _ in range(settings.retries):
+            yield from self._rerun("retry", lambda settled: True)
+        if settings.extend_timeout:
+            yield from self._rerun(
+                "extended", lambda settled: settled.findings[0].cause == "collective_timeout"
+            )
+
+    def _list_tests(self) -> Task[None]:
+        launch, _ = yield from self._launch("list")
+        stream = launch.ranks[0]
+        listings = [fact["tests"] for fact in stream.facts if fact["e"] == "listing"]
+        # If it cannot even list its tests, running it will show why.
+        if listings and stream.done and stream.done["code"] == 0:
+            self._listed = [test for test in listings[0] if not re.search(r"(^|[./])DISABLED_", test)]
+
+    def run(self) -> Task[None]:
+        self._context.workspace.inject(
+            self._assignment.command, self._phase.cwd, self._assignment.environment
+        )
+        if self.lists_tests:
+            yield from self._list_tests()
+        if self._phase.over:
+            self._phase.note_early_end(_NO_PROGRESS, unseen=True)
+        while not self._phase.over:
+            before = self._progress()
+            launch = yield from self._until_all_have_run()
+            yield from self._rerun_failures()
+            failures = self._failures()
+            failed_for_nothing = failures and all(settled.outcome != "failed" for settled in failures)
+            cut = any(stream.done and stream.done["code"] for stream in launch.ranks) and bool(
+                launch.sessions
+            )
+            # An excused failure made pytest exit 1, which may have hidden what the script does next.
+            if not (self._compound and cut and failed_for_nothing and self._progress() > before):
+                return

@@ -1,0 +1,44 @@
+"""What a run is asked for beyond its config, and who is told of its progress."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from collective_ci.diagnose.launch import Result
+from collective_ci.model.verdict import Finding, Shard
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    out: Path
+    root: Path
+    """The folder that the config's paths are relative to."""
+    only: str | None = None
+    repeat: int = 1
+    shard: Shard | None = None
+    history: Path | None = None
+    sha: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Set last, over the config's."""
+    invocation: Sequence[str] = ()
+    """The arguments of `run` that select this suite, for the command that reproduces a finding."""
+    config: str | None = None
+    """The config file, where it is not the usual one."""
+    expects_install: bool = False
+    follow_output: bool = False
+
+
+class Observer:
+    """Does nothing with what it hears. The terminal's does."""
+
+    def step_began(self, title: str) -> None: ...
+
+    def step_ended(self) -> None: ...
+
+    def settled(self, result: Result, finding: Finding | None) -> None:
+        """`finding` is the result's, with known failures applied."""
+
+    def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
+        """The tests in flight, with how long each has run."""
+
+    def output(self, stream: str, text: str) -> None: ...

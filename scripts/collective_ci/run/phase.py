@@ -1,0 +1,129 @@
+"""Run one phase: share its work among shards and workers, within its budget."""
+
+import glob
+import itertools
+import shlex
+from collections import deque
+
+from collective_ci.model.config.suite import Phase
+from collective_ci.model.history import SuiteHistory
+from collective_ci.run import launchers
+from collective_ci.run.context import RunContext, Task
+from collective_ci.run.environment import Environment, phase_environment, worker_environments
+from collective_ci.run.job import Assignment, JobRun
+from collective_ci.run.phase_state import PhaseState
+
+
+class _PhaseRun:
+    def __init__(self, context: RunContext, state: PhaseState, position: int) -> None:
+        self._context, self._state, self._position = context, state, position
+        self._numbers = itertools.count()
+        self._shard = context.options.shard
+
+    def _job(self, command: str, environment: Environment, parts: list[tuple[int, int]]) -> JobRun:
+        return JobRun(
+            self._context, self._state, Assignment(next(self._numbers), command, environment, parts)
+        )
+
+    def _is_ours(self, position: int) -> bool:
+        return self._shard is None or (self._position + position) % self._shard.count == self._shard.index - 1
+
+    def _take_files(self, files: deque[str], environment: Environment) -> Task[None]:
+        while files and not self._state.over:
+            command = self._state.settings.run.replace("{file}", shlex.quote(files.popleft()))
+            yield from self._job(command, environment, []).run()
+
+    def _run_each(self, pattern: str, environments: list[Environment]) -> None:
+        matches = sorted(glob.glob(pattern, root_dir=self._state.cwd, recursive=True))
+        if not matches:
+            self._context.warn(f"In phase {self._state.name}, `each: {pattern}` matches no file.")
+        # A bare name as a command would be looked for on PATH.
+        runs_it = self._state.settings.run.lstrip().startswith("{file}")
+        paths = (f"./{match}" if runs_it and "/" not in match else match for match in matches)
+        files = deque(path for position, path in enumerate(paths) if self._is_ours(position))
+        self._context.drive(self._take_files(files, environment) for environment in environments)
+        if files:
+            self._state.note_early_end(f"{len(files)} files were not reached.", unseen=True)
+            self._context.warn(f"Phase {self._state.name} did not reach: {', '.join(list(files)[:20])}.")
+
+    def _once_it_can_be_split(self, first: JobRun, finished: list[bool], job: JobRun) -> Task[None]:
+        """A command that reports no tests must not run once a worker."""
+        while not (
+            first.lists_tests
+            or (first.launch and any(s.framework == "pytest" for s in first.launch.sessions))
+        ):
+            if finished:
+                return
+            yield None
+        yield from job.run()
+
+    def _run_command(self, environments: list[Environment]) -> None:
+        settings = self._state.settings
+        if settings.framework == "command" and not self._is_ours(0):
+            return
+        shard = [(self._shard.index - 1, self._shard.count)] if self._shard else []
+        count = len(environments)
+        first, *others = (
+            self._job(settings.run, environment, [*shard, (worker, count)] if count > 1 else shard)
+            for worker, environment in enumerate(environments)
+        )
+        finished: list[bool] = []
+
+        def lead() -> Task[None]:
+            yield from first.run()
+            finished.append(True)
+
+        self._context.drive([lead(), *(self._once_it_can_be_split(first, finished, job) for job in others)])
+
+    def _can_start(self, environment: Environment) -> bool:
+        name, launcher = self._state.name, self._state.settings.launcher
+        if not self._state.cwd.is_dir():
+            message = f"The working directory {self._state.settings.working_directory} does not exist."
+            self._context.find(
+                "setup", f"{message} Create it in `setup`, or correct the key.", message, phase=name
+            )
+        elif problem := launchers.missing(launcher, environment):
+            self._context.find("launcher", problem, f"{launcher} is missing", phase=name)
+        else:
+            return True
+        return False
+
+    def run(self) -> None:
+        settings = self._state.settings
+        environment = phase_environment(self._context.environment, settings, self._context.options.env)
+        if not self._can_start(environment):
+            self._state.note_early_end("The phase could not start.", unseen=True)
+            return
+        environments = worker_environments(environment, settings.workers, launchers.rank_count(settings) or 1)
+        if len(environments) < settings.workers:
+            self._context.warn(
+                f"Phase {self._state.name} ran {len(environments)} of {settings.workers} workers, since each "
+                "needs `ranks` devices of its own."
+            )
+        for _ in range(self._context.options.repeat):
+            if self._state.over:
+                self._state.note_early_end("The phase could not start.", unseen=True)
+            elif settings.each is not None:
+                self._run_each(settings.each, environments)
+            else:
+                self._run_command(environments)
+
+
+def run_phase(
+    context: RunContext, position: int, name: str, settings: Phase, history: SuiteHistory | None
+) -> None:
+    state = PhaseState(context, name, settings, history)
+    context.observer.step_began(f"{context.night.header.suite}: {name}")
+    context.record("phase", name=name)
+    try:
+        _PhaseRun(context, state, position).run()
+    finally:
+        context.observer.step_ended()
+    context.record(
+        "phase_end",
+        name=name,
+        # A last launch that ended by itself just past the deadline has lost nothing.
+        out_of_budget=state.out_of_budget and state.ended_early and not context.over,
+        why_not_run=state.reason(),
+        cut_short=state.cut_short,
+    )

@@ -1,0 +1,159 @@
+"""Run one suite, from its sentinel to its verdict."""
+
+import datetime as dt
+import errno
+import os
+import shlex
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from collective_ci.diagnose.conclude import conclude, sentinel
+from collective_ci.diagnose.known_failures import read_known_failures
+from collective_ci.diagnose.rules import read_user_rules
+from collective_ci.errors import UsageError
+from collective_ci.model.config.resolved import ResolvedSuite
+from collective_ci.model.expression import compile_all
+from collective_ci.model.history import SuiteHistory
+from collective_ci.model.install import LOCK_FILE, InstallFailure, InstallRecord, nearest_install
+from collective_ci.model.journal import RunHeader
+from collective_ci.model.secrets import Masker
+from collective_ci.model.verdict import VERDICT_FILE, Verdict, folder_name
+from collective_ci.run import steps
+from collective_ci.run.cancellation import Cancellation
+from collective_ci.run.context import RunContext
+from collective_ci.run.environment import base_environment
+from collective_ci.run.options import Observer, RunOptions
+from collective_ci.run.phase import run_phase
+from collective_ci.run.workspace import Workspace, exclusively
+
+_UNFINISHED = "The install did not finish. Read its log, and run `collective-ci install` again."
+_NOT_INSTALLED = (
+    "The config has an `install`, and no install.json was found, so the tests ran on whatever is on PATH. "
+    "Run `collective-ci install` first, with the same --out."
+)
+
+
+def _git(folder: Path, *arguments: str) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["git", "rev-parse", *arguments], cwd=folder, capture_output=True, timeout=20)
+        return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
+    return None
+
+
+def _failed_install(message: str) -> InstallRecord:
+    return InstallRecord(
+        ok=False, failure=InstallFailure(cause="install", message=message, subject="no environment")
+    )
+
+
+def _read_install(path: Path) -> InstallRecord:
+    try:
+        record = InstallRecord.read(path)
+        base_environment(record)
+    except UsageError as error:
+        return _failed_install(str(error))
+    if record.ok and record.dry_run:
+        return _failed_install(
+            "The install was only a dry run. Run `collective-ci install` without --dry-run."
+        )
+    if record.ok and not (record.python and os.path.exists(record.python)):
+        return _failed_install("The installed environment is gone. Run `collective-ci install` again.")
+    return record
+
+
+def _reproduction(suite: ResolvedSuite, options: RunOptions, install: Path | None, has_lock: bool) -> str:
+    config = ["--config", options.config] if options.config else []
+    variables = [word for name, value in options.env.items() for word in ("--env", f"{name}={value}")]
+    run = shlex.join(["collective-ci", "run", *config, *variables, *options.invocation])
+    if install is None:
+        return run
+    own = [suite.name] if install.parent != options.out else []
+    lock = ["--lock", os.path.join(options.out.name, *own, LOCK_FILE)] if has_lock else []
+    return f"{shlex.join(['collective-ci', 'install', *own, *config, *lock])} && {run}"
+
+
+class SuiteRun:
+    """Making one reads the suite's files, so that a mistake in any of them stops the run before it starts."""
+
+    def __init__(self, suite: ResolvedSuite, options: RunOptions) -> None:
+        self.suite, self.options = suite, options
+        self.folder = options.out / folder_name(suite.name, options.shard)
+        self.history = SuiteHistory(options.history, suite.name, suite.scope) if options.history else None
+        settings = suite.suite
+        for phase in suite.phases.values():
+            compile_all(phase.select, options.only)
+        known = read_known_failures(options.root / settings.known_failures) if settings.known_failures else ()
+        rules = read_user_rules(options.root / settings.rules) if settings.rules else ()
+        path = nearest_install(options.out, suite.name)
+        install = _read_install(path) if path else None
+        lock = path.with_name(LOCK_FILE) if path and install and install.ok else None
+        lock_text = lock.read_text(encoding="utf-8") if lock and lock.is_file() else None
+        self.header = RunHeader(
+            suite=suite.name,
+            scope=suite.scope,
+            shard=options.shard,
+            sha=options.sha or _git(options.root, "--verify", "HEAD") or os.environ.get("GITHUB_SHA"),
+            filtered=bool(options.only or (install and (install.date or install.outdated))),
+            started=dt.datetime.now(dt.timezone.utc),
+            budgets={name: phase.timeout for name, phase in suite.phases.items()},
+            # A run that is narrowed by hand cannot reach the suite's floor, but must still run something.
+            min_tests=min(settings.min_tests, 1) if options.only else settings.min_tests,
+            min_tests_per_file=0 if options.only else settings.min_tests_per_file,
+            root=_git(options.root, "--show-toplevel") or str(options.root.resolve()),
+            reproduce=Masker()(_reproduction(suite, options, path, lock_text is not None)),
+            takes_only="--" not in options.invocation,
+            install=install,
+            lock=lock_text,
+            known_failures=tuple(
+                entry.model_dump(mode="json", by_alias=True, exclude_none=True) for entry in known
+            ),
+            rules=tuple(rule.model_dump(mode="json", by_alias=True) for rule in rules),
+        )
+
+    def post_sentinel(self) -> None:
+        with exclusively(self.folder):
+            sentinel(self.header).write(self.folder / VERDICT_FILE)
+            Workspace(self.folder).clear()
+
+    def _run_all(self, context: RunContext) -> None:
+        install, settings = self.header.install, self.suite.suite
+        if install and not install.ok:
+            failure = install.failure or InstallFailure(
+                cause="install", message=_UNFINISHED, subject="unfinished"
+            )
+            context.find(failure.cause, failure.message, failure.subject or failure.message)
+            return
+        if install is None and self.options.expects_install:
+            context.warn(_NOT_INSTALLED)
+        context.workspace.prepare()
+        steps.run_setup(context, settings)
+        steps.check_versions(context, settings)
+        for position, (name, phase) in enumerate(self.suite.phases.items()):
+            if not context.over:
+                run_phase(context, position, name, phase, self.history)
+        if not any(f.cause == "install" for phase in context.night.phases.values() for f in phase.findings):
+            steps.check_versions(context, settings)
+
+    def run(self, observer: Observer, cancellation: Cancellation) -> Verdict:
+        """After `post_sentinel`. Writes verdict.json."""
+        header = self.header.model_copy(update={"started": dt.datetime.now(dt.timezone.utc)})
+        workspace = Workspace(self.folder)
+        with exclusively(self.folder):
+            context = RunContext(
+                header, self.options, workspace, base_environment(header.install), observer, cancellation
+            )
+            try:
+                self._run_all(context)
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                context.note_full_disk()
+            finally:
+                workspace.remove()
+            if cancellation:
+                context.record("cancel")
+            context.record("end")
+            verdict = conclude(context.night)
+            verdict.write(self.folder / VERDICT_FILE)
+        return verdict
