@@ -1,6 +1,7 @@
 """Hooks, the project, git packages and sources, none of which may undo the proof."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,14 @@ def test_hooks_export_to_all_that_follows_and_secrets_stay_in_the_environment(ri
     assert record.env == {"EARLY": "one", "LATE": "one two"}
     assert exported_variables(record)["HUB_TOKEN"] == "very-secret-value"
     assert "very-secret-value" not in rig.written()
+
+
+def test_the_before_hook_can_provide_the_python_that_the_config_names(rig):
+    assert "Cannot make an environment with Python" in failure(
+        rig.configure(python="./tools/python").install()
+    )
+    before = f'mkdir tools; ln -s "{Path(sys.executable).resolve()}" tools/python'
+    assert rig.configure(python="./tools/python", before=before).install().ok
 
 
 def test_a_hook_that_fails_midway_fails_the_install(rig):

@@ -57,6 +57,7 @@ def test_a_killed_install_never_passes_for_a_good_one(rig, number):
         assert process.returncode == 130
         assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
     assert "did not finish" in failure(rig.record())
+    assert rig.record().cancelled == (number == signal.SIGTERM)
     assert not rig.lock.exists()
 
 
@@ -103,6 +104,15 @@ def test_a_token_in_the_path_of_an_index_stays_out_of_the_lock(rig, monkeypatch)
     rig.forget_downloads()
     assert versions(rig.install(lock=rig.lock)) == {"lib": dev()}
     assert "a-long-token" not in rig.written()
+
+
+def test_a_package_at_a_private_address_is_restored_from_a_lock_without_its_password(rig):
+    private = rig.index(credentials="ci:the-password")
+    wheel = private.publish("tool", "1.0")
+    address = private.address.replace("//", "//ci:the-password@")
+    assert rig.configure(packages=f"tool @ {address}/files/{wheel.filename}").resolve().ok
+    assert versions(rig.install(lock=rig.lock)) == {"tool": "1.0"}
+    assert "the-password" not in rig.written()
 
 
 def test_wrong_credentials_are_named_and_not_shown(rig):

@@ -71,12 +71,19 @@ def test_a_package_asked_for_as_a_release_is_never_taken_from_the_nightly_index(
     assert f"{rig.releases.url} has no six" in failure(rig.configure("lib", packages="six").resolve())
 
 
-def test_a_version_that_only_the_nightly_index_has_is_found_unlisted(rig):
+def test_an_index_that_forwards_to_the_default_one_does_not_have_the_package(rig):
+    rig.releases.publish("lib", "9.0", uploaded=day())
+    rig.nightly.redirects["/simple/lib/"] = f"{rig.releases.url}lib/"
+    assert "only redirects to the default index" in failure(rig.configure("lib").resolve())
+
+
+@pytest.mark.parametrize("also_asked_for", [[], ["triton"]])
+def test_a_version_that_only_the_nightly_index_has_is_found_unbound(rig, also_asked_for):
     rig.nightly.publish("torch", dev(), requires=["triton==3.9.0+gitfc8d31a5"])
     rig.nightly.publish("triton", "3.9.0+gitfc8d31a5", uploaded=day(30))
     rig.nightly.publish("triton", "3.9.0+git0123abcd", uploaded=day(2))
     rig.releases.publish("triton", "3.9.0")
-    record = rig.configure("torch").resolve()
+    record = rig.configure("torch", packages=also_asked_for).resolve()
     assert versions(record)["triton"] == "3.9.0+gitfc8d31a5"
     assert (package(record, "triton").kind, package(record, "triton").commit) == ("nightly", "fc8d31a5")
 

@@ -58,6 +58,8 @@ class Index:
         self.files = {}
         self.pages = {}
         """Path to (content type, bytes), served in place of anything else."""
+        self.redirects = {}
+        """Path to the address that it leads to."""
         self.requests = []
         """(method, path, the Authorization header)"""
         self.bytes_sent = 0
@@ -184,6 +186,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(fault, {"Retry-After": "0"})
         elif index.credentials and given != f"Basic {base64.b64encode(index.credentials.encode()).decode()}":
             self._reply(401, {"WWW-Authenticate": "Basic"})
+        elif path in index.redirects:
+            self._reply(302, {"Location": index.redirects[path]})
         elif content := index._content(path):
             self._serve(index, *content, cut=fault == "cut")
         else:

@@ -13,7 +13,7 @@ from collective_ci.cli import github, options
 from collective_ci.errors import InfraError, UsageError
 from collective_ci.install.api import Request, install
 from collective_ci.install.environment import default_venv
-from collective_ci.install.plan import make_room
+from collective_ci.install.plan import FlagEntry, make_room
 from collective_ci.install.records import record_failure
 from collective_ci.install.requirements import split_requirements
 from collective_ci.install.summary import as_markdown, as_text
@@ -91,7 +91,7 @@ def _nightly_entry(arguments: argparse.Namespace) -> IndexEntry | None:
         raise UsageError("--index needs --packages. Name what must come from that index.")
     if packages and not (index or preset):
         raise UsageError("--packages needs --index or --preset. For ordinary releases, use --extra-packages.")
-    return IndexEntry(index=index, preset=preset, packages=packages) if index or preset else None
+    return FlagEntry(index=index, preset=preset, packages=packages) if index or preset else None
 
 
 def _with_flags(base: InstallConfig | None, arguments: argparse.Namespace) -> InstallConfig | None:

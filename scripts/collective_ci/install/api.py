@@ -15,7 +15,7 @@ from collective_ci.install.failure import InstallError
 from collective_ci.install.job import LOG_FILE, Job, Request
 from collective_ci.install.lock import read_lock
 from collective_ci.install.plan import Channel, config_secrets
-from collective_ci.install.records import begin_record, record_failure
+from collective_ci.install.records import record_failure, record_unfinished
 from collective_ci.install.requirements import applies, name_of
 from collective_ci.install.stages import connect, perform
 from collective_ci.install.views import Rules
@@ -92,12 +92,15 @@ def install(request: Request, echo: Callable[[str], None] = _quiet) -> InstallRe
         out=request.out.absolute(),
         venv=Path(os.path.abspath(request.venv)),
     )
-    begin_record(request.out)
+    record_unfinished(request.out)
     (request.out / LOG_FILE).unlink(missing_ok=True)
     with tempfile.TemporaryDirectory(prefix="collective-ci-", ignore_cleanup_errors=True) as scratch:
         job = Job(request, Path(scratch), config_secrets(request.config), echo)
         try:
             record = _record(job, _attempt(job))
+        except KeyboardInterrupt:
+            record_unfinished(request.out, cancelled=True)
+            raise
         except UsageError as error:
             record_failure(request.out, job.mask(str(error)))
             raise UsageError(job.mask(str(error))) from None

@@ -18,6 +18,8 @@ from collective_ci.install.plan import Channel
 from collective_ci.install.requirements import applies, name_of
 from collective_ci.install.store import Store
 
+REDIRECTED = 302
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -36,11 +38,14 @@ def exact_version(requirement: Requirement) -> Version | None:
 
 
 class Catalog:
-    def __init__(self, store: Store, network: Network, target: Target, moment: Moment) -> None:
+    def __init__(
+        self, store: Store, network: Network, target: Target, moment: Moment, default: Index
+    ) -> None:
         self.store = store
         self.target = target
         self.moment = moment
         self._network = network
+        self._default = default
         self._listings = Once[Listing]()
         self._builds = Once[list[Build]]()
         self._metadata = Once[bytes]()
@@ -48,7 +53,12 @@ class Catalog:
     def listing(self, index: Index, name: str) -> Listing:
         def fetch() -> Listing:
             page = self.store.page(index.page(name), index)
-            return Listing(parse_files(page, index, name)) if isinstance(page, Page) else Listing([], page)
+            if not isinstance(page, Page):
+                return Listing([], page)
+            # Some registries send a name that they do not know on to the default index.
+            if index != self._default and shown(page.url) == shown(self._default.page(name)):
+                return Listing([], REDIRECTED)
+            return Listing(parse_files(page, index, name))
 
         return self._listings((index, name), fetch)
 

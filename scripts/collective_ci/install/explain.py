@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 from collective_ci.install.builds import DAY, Build, all_builds, with_dates
+from collective_ci.install.catalog import REDIRECTED
 from collective_ci.install.failure import InstallError
 from collective_ci.install.plan import Channel
 from collective_ci.install.views import Rules
@@ -25,7 +26,7 @@ def format_age(seconds: float) -> str:
 def _repoint(channel: Channel) -> str:
     if channel.from_preset:
         return f"Check the variant of {channel.key}, or replace the preset with the current index"
-    return f"Point {channel.key}.index at the current index"
+    return f"Point {channel.setting('index')} at the current index"
 
 
 def _likeness(name: str, other: str) -> float:
@@ -48,7 +49,7 @@ def _successor(rules: Rules, channel: Channel, name: str) -> str | None:
                 if catalog.moment.is_fresh(newest, channel.max_age):
                     return (
                         f"The index has a recent {other} ({newest.version}), so {name} was probably renamed. "
-                        f"Ask for {other} in {channel.key}."
+                        f"Ask for {other} in {channel.setting('packages')}."
                     )
     return None
 
@@ -83,6 +84,10 @@ def _why_old(rules: Rules, channel: Channel, build: Build, conflict: Callable[[B
     newer = "nothing newer" if newest.time == build.time else f"nothing since {newest.day}"
     if moment.date:
         return f"{url} has {newer} up to {moment.date}.\nChoose another --date, or raise max-age."
+    if channel.index == rules.plan.default:
+        return (
+            f"{url} has published {newer}, so it is frozen.\nFind where its nightlies went, or raise max-age."
+        )
     if successor := _successor(rules, channel, build.name):
         return f"{url} has published {newer} under this name.\n{successor}"
     return (
@@ -121,7 +126,8 @@ def missing(rules: Rules, channel: Channel, name: str) -> InstallError:
     elif listing.files and catalog.moment.date:
         message = f"{headline} has no build from {catalog.moment.date} or before.\nChoose a later --date."
     else:
-        answer = "lists no build of it" if listing.status == 200 else f"answers {listing.status} for it"
+        known = {200: "lists no build of it", REDIRECTED: "only redirects to the default index for it"}
+        answer = known.get(listing.status, f"answers {listing.status} for it")
         also = " and the credentials" if listing.status == 403 else ""
         advice = (
             _successor(rules, channel, name) or f"Check the name{also}. {_repoint(channel)} if it has moved."

@@ -86,7 +86,7 @@ def _entry(locked: Locked, sha256: str | None, mask: Callable[[str], str]) -> di
         url = mask(without_credentials(shown(file.url)))
         described = {"name": file.filename, "url": url, "hashes": {"sha256": sha256}}
         entry |= {
-            "index": package.origin,
+            **({"index": package.origin} if package.origin else {}),
             **({"wheels": [described]} if file.is_wheel else {"sdist": described}),
         }
         if url != file.url:

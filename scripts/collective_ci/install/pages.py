@@ -110,6 +110,12 @@ def _is_json(page: Page) -> bool:
     return page.body[:100].lstrip().startswith(b"{")
 
 
+def _is_web_page(page: Page, name: str) -> bool:
+    """For a page without files: whether it is something else than an empty list of them."""
+    text = page.body.decode(errors="replace")
+    return "links for" not in text.lower() and _LOGIN.search(text.replace(name, "")) is not None
+
+
 def parse_files(page: Page, index: Index, name: str) -> list[File]:
     try:
         listed = _from_json(page, index) if _is_json(page) else _from_html(page, index)
@@ -119,11 +125,7 @@ def parse_files(page: Page, index: Index, name: str) -> list[File]:
             f"{index.url}{name}/ is not a page of a package index.\nCheck the address and its credentials.",
         ) from error
     files = [file for file in listed if file.filename.endswith(_ARCHIVES) and "/" not in file.filename]
-    if (
-        not files
-        and not _is_json(page)
-        and _LOGIN.search(page.body.decode(errors="replace").replace(name, ""))
-    ):
+    if not files and not _is_json(page) and _is_web_page(page, name):
         raise InstallError(
             "login page",
             f"{index.url}{name}/ gave a login page or another web page, and no list of packages.\n"

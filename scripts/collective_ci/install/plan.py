@@ -18,6 +18,10 @@ from collective_ci.model.config.presets import load_preset
 _ANACONDA = re.compile(r"https://pypi\.anaconda\.org/([\w.-]+)/simple/")
 
 
+class FlagEntry(IndexEntry):
+    """An entry that flags gave, so that messages name the flags."""
+
+
 @dataclass(frozen=True)
 class Channel:
     """An index of the config, with the names that are bound to it."""
@@ -32,6 +36,9 @@ class Channel:
     asked: tuple[str, ...]
     upload_times: str | None = None
     from_preset: bool = False
+
+    def setting(self, name: str) -> str:
+        return f"--{name}" if self.key.startswith("--") else f"{self.key}.{name}"
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:
@@ -84,7 +91,8 @@ def _preset_indexes(preset: str, packages: Sequence[str]) -> Iterator[tuple[str,
 
 def _entries(config: InstallConfig) -> Iterator[tuple[Literal["nightly", "pinned"], str, IndexEntry]]:
     for number, entry in enumerate(config.nightly):
-        yield "nightly", f"install.nightly[{number}]", entry
+        flag = "--preset" if entry.preset else "--index"
+        yield "nightly", flag if isinstance(entry, FlagEntry) else f"install.nightly[{number}]", entry
     if config.preset:
         yield "nightly", "install.preset", IndexEntry(preset=config.preset)
     for number, entry in enumerate(config.pinned):

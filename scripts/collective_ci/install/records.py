@@ -5,14 +5,15 @@ from pathlib import Path
 from collective_ci.model.install import INSTALL_FILE, InstallFailure, InstallRecord
 
 
-def record_failure(out: Path, message: str, subject: str = "bad configuration") -> InstallRecord:
+def record_failure(out: Path, message: str) -> InstallRecord:
     record = InstallRecord(
-        ok=False, failure=InstallFailure(cause="install", message=message, subject=subject)
+        ok=False, failure=InstallFailure(cause="install", message=message, subject="bad configuration")
     )
     record.write(out / INSTALL_FILE)
     return record
 
 
-def begin_record(out: Path) -> None:
+def record_unfinished(out: Path, *, cancelled: bool = False) -> None:
     message = "The install did not finish: it was stopped or killed. See install.log, then run it again."
-    record_failure(out, message, "unfinished")
+    failure = InstallFailure(cause="install", message=message, subject="unfinished")
+    InstallRecord(ok=False, failure=failure, cancelled=cancelled).write(out / INSTALL_FILE)

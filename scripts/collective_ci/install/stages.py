@@ -85,9 +85,8 @@ def connect(job: Job, lock: Lock | None = None) -> Iterator[tuple[Environment, U
         network = stack.enter_context(contextlib.closing(Network(job.clock, job.variables)))
         store = _open_store(job, network)
         stack.callback(store.prune)
-        catalog = Catalog(
-            store, network, environment.target, Moment(dt.datetime.now(dt.timezone.utc), job.date)
-        )
+        moment = Moment(dt.datetime.now(dt.timezone.utc), job.date)
+        catalog = Catalog(store, network, environment.target, moment, default)
         yield environment, uv, catalog, make_plan(config, default, job.request.hold)
 
 
@@ -140,7 +139,8 @@ def _compare_with_config(job: Job, plan: Plan, markers: Mapping[str, str]) -> No
         for name, package in job.packages.items()
         if package.kind == "nightly" and package.age_days is not None
     ]
-    job.outdated = bool(margins) and max(margins) < 0
+    # With a day of grace, since a shard may start after midnight on the lock of the evening before.
+    job.outdated = bool(margins) and max(margins) < -DAY
     if job.outdated:
         job.notes.append("The nightlies of this lock are older than max-age.")
 
@@ -238,7 +238,7 @@ def _check_untouched(
             raise InstallError(
                 f"{name} has the wrong origin",
                 f"{name} is bound to an index by {channel.key}, but the after hook or a build installed it.\n"
-                f"Name it in {channel.key}.packages, so that it is verified.",
+                f"Name it in {channel.setting('packages')}, so that it is verified.",
             )
         if name not in snapshots:
             job.packages[name] = Package(name=name, version=distribution.version)

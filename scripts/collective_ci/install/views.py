@@ -50,8 +50,8 @@ class Rules:
         return list({b.version: b for b in reversed(found) if b.version not in released}.values())
 
     def other_channels(self, name: str) -> list[Channel]:
-        """Where an unbound dependency may be. What the user asked for as a release stays one."""
-        if name in self.held or name in self._direct or self.plan.channel_for(name):
+        """Where an unbound dependency may be."""
+        if name in self.held or self.plan.channel_for(name):
             return []
         return [channel for channel in self.plan.channels if self.plan.channel_at(channel.index) is channel]
 
@@ -69,11 +69,19 @@ class Rules:
         return [build for build in self.catalog.builds(channel, name) if not self.excluding(build)]
 
     def offering(self, channel: Channel, name: str, width: Width) -> list[Build]:
+        pins = self._pins.get(name, ())
+        if name in self._direct and not self.plan.channel_for(name):
+            # What the user asked for as a release stays one, unless a nightly pins its own build of it.
+            return (
+                [build for build in self.catalog.builds(channel, name) if build.version in pins]
+                if pins
+                else []
+            )
         allowed = self.allowed(channel, name)
         if channel.kind == "pinned" or not allowed:
             return self.catalog.builds(channel, name)
         limit = channel.max_age if self.check_age else math.inf
-        return offer(allowed, width, self.catalog.moment, limit, self._pins.get(name, ()))
+        return offer(allowed, width, self.catalog.moment, limit, pins)
 
     def _show(self, channel: Channel, name: str) -> list[Build]:
         builds = self.offered[channel, name] = self.offering(channel, name, self.width)

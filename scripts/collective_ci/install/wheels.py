@@ -104,12 +104,19 @@ class Wheels:
             listed = next((file for file in files if file.filename == build.file.filename), build.file)
             file = replace(listed, sha256=build.file.sha256, yanked=False)
             locked = replace(locked, build=Build(build.name, build.version, file))
-        if locked.direct and "archive" in locked.direct:
-            table = locked.direct["archive"]
-            given = (r.url.partition("#")[0] for r in self.plan.requirements if r.url)
-            for url in (url for url in given if self.job.mask(without_credentials(url)) == table.get("url")):
-                locked = replace(locked, direct={"archive": table | {"url": url}})
+        given = next((r.url for r in self.plan.requirements if r.url and name_of(r) == package.name), None)
+        for key, table in (locked.direct or {}).items():
+            if given and "url" in table:
+                locked = replace(locked, direct={key: table | {"url": self._unmasked(table["url"], given)}})
         return locked
+
+    def _unmasked(self, locked: str, given: str) -> str:
+        """The config's spelling of an address, which has the credentials, if it is the lock's address."""
+        url = given.removeprefix("git+").partition("#")[0]
+        spellings = (url, url.rpartition("@")[0])  # What follows the last `@` may be a git ref.
+        return next(
+            (text for text in spellings if self.job.mask(without_credentials(text)) == locked), locked
+        )
 
     def install(self, packages: Sequence[Locked]) -> None:
         """Wheels first. What must be built comes second, and may choose its own build tools."""

@@ -50,6 +50,8 @@ class InstallRecord(Document):
     ok: bool
     """False from the start of an install until its last check has passed."""
     failure: InstallFailure | None = None
+    cancelled: bool = False
+    """SIGINT or SIGTERM ended it."""
     python: str | None = None
     """The interpreter of the environment."""
     python_version: str | None = None
@@ -58,7 +60,7 @@ class InstallRecord(Document):
     """The day that `--date` asked for."""
     from_lock: bool = False
     outdated: bool = False
-    """Restored from a lock whose nightlies are past `max-age`, so a pass proves nothing about tonight."""
+    """Restored from a lock whose nightlies are all over a day past `max-age`."""
     dry_run: bool = False
     seconds: float = 0
     packages: tuple[Package, ...] = ()
