@@ -97,7 +97,8 @@ function drawTimeline(target, showTest) {
   track("", axis);
   const drawn = Object.keys(OUTCOMES).filter((mark) => target.querySelector(`i.${mark}`));
   track("", element("div", { className: "legend" },
-    ...drawn.map((mark) => element("span", {}, element("i", { className: mark }), OUTCOMES[mark].name))));
+    ...drawn.map((mark) => element("span", {}, element("i", { className: mark }), OUTCOMES[mark].name)),
+    element("span", {}, element("i", { className: "between" }), "start-up and reruns")));
 }
 
 function markCell(mark, when) {

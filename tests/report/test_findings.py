@@ -35,6 +35,12 @@ def test_the_test_and_the_culprits_are_named_once(test, ranks, message, expected
     assert headline(changed(ASSERTION, test=test, culprit_ranks=ranks, message=message)) == expected
 
 
+@pytest.mark.parametrize("message", ["Out of budget.", "Out of budget. In flight: t.py::last."])
+def test_the_test_in_flight_is_not_blamed_for_a_spent_budget(message):
+    finding = changed(HANG, cause="budget", test="t.py::last", message=message)
+    assert headline(finding) == "Out of budget. In flight: t.py::last."
+
+
 def test_an_annotation_points_at_the_failing_line():
     assert annotations(verdict(ASSERTION)) == [
         "::error title=c10d%3A assertion in tests/test_ops.py%3A%3ATestSum%3A%3Atest_sum[a%3A%3Ab],"

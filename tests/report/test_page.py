@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from collective_ci.report.files import write_reports
+from collective_ci.report.stacks import frames
 from tests.report.markup import Page
 from tests.report.samples import HANG, HOSTILE, hostile_verdict, many_tests, record, result, verdict
 from tests.support.system import require
@@ -44,9 +45,26 @@ def test_the_page_shows_ranks_side_by_side_and_needs_no_other_file(tmp_path):
     assert not re.search(r"\bsrc=|<link|@import|url\(", html)
 
 
+def test_a_stack_is_shortened_and_the_suites_own_frames_stand_out():
+    stack = (
+        'File "/usr/lib/python3.12/queue.py", line 171 in get\n'
+        'File "/repo/tests/loader.py", line 9 in batches\n'
+        '  File "/venv/site-packages/torch/spawn.py", line 87, in _wrap\n'
+        "#0 futex_wait"
+    )
+    assert [(frame.function, frame.place, frame.own) for frame in frames(stack)] == [
+        ("get", "queue.py:171", False),
+        ("batches", "loader.py:9", True),
+        ("_wrap", "spawn.py:87", False),
+        ("#0 futex_wait", "", False),
+    ]
+
+
 def test_a_verdict_stays_text(tmp_path):
     hostile, plain = (Page(page_of(hostile_verdict(text), tmp_path)) for text in (HOSTILE, "x"))
-    assert hostile.tags == plain.tags
+    assert set(hostile.names) == set(plain.names)
+    assert {name for _, attributes in hostile.tags for name in attributes if name.startswith("on")} == set()
+    assert hostile.names.count("script") == 2
     assert not hostile.comments
     assert "<img src=x onerror=alert(1)>" in hostile.text
 

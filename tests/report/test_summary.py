@@ -37,7 +37,11 @@ def test_three_reports_are_written_and_no_draft_is_left(summary, tmp_path):
     [
         (verdict(), "c10d: pass", "1 test passed. There is nothing to do."),
         (verdict(ASSERTION), "c10d: test", "1 test failed. Start with rank 1 at tests/test_ops.py:12"),
-        (verdict(ASSERTION, HANG), "timeout", "stuck, and 1 more failed. Start with rank 2 at loader.py:31."),
+        (
+            verdict(ASSERTION, HANG),
+            "timeout",
+            "stuck. 1 other test failed. Start with rank 2 at loader.py:31.",
+        ),
         (verdict(changed(HANG, culprit_ranks=())), "timeout", "No single rank stands out."),
         (verdict(changed(HANG, test=None, cause="budget")), "timeout", "1 phase ran out of budget."),
         (verdict(changed(HANG, test=None, cause="disk_full")), "infra", "Free some space"),

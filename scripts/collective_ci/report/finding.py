@@ -32,6 +32,10 @@ def cause_in_words(finding: Finding) -> str:
 def headline(finding: Finding) -> str:
     """The message, with the test and the culprits where it does not name them itself."""
     message = clean(finding.message).strip()
+    if finding.cause == "budget":
+        # The test in flight when time ran out need not be at fault.
+        named = not finding.test or subject(finding) in message
+        return message if named else f"{message} In flight: {subject(finding)}."
     culprits = name_ranks(finding.culprit_ranks)
     if re.search(rf"\b{culprits}(?![\d-]|, \d)", message, re.IGNORECASE):
         culprits = ""

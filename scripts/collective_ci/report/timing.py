@@ -53,7 +53,7 @@ def phase_time(phase: PhaseResult) -> PhaseTime:
     spent = {kind: seconds for kind in _KINDS if (seconds := getattr(phase.spent, kind)) > 0}
     total = sum(spent.values())
     shares = [Share(kind, _KINDS[kind], seconds, seconds / total) for kind, seconds in spent.items()]
-    used = min(phase.seconds / phase.budget, 99) if phase.budget else None
+    used = min(phase.seconds / phase.budget, 1) if phase.budget else None
     worth_showing = [share for share in shares if share.fraction >= 0.005]
     return PhaseTime(phase, used, tuple(sorted(worth_showing, key=attrgetter("seconds"), reverse=True)))
 

@@ -59,8 +59,8 @@ def _timed_out(verdict: Verdict) -> str:
         parts.append(f"{plural(len(spent), 'phase')} ran out of budget")
     if not parts:
         return "The run got stuck."
-    others = verdict.counts.failed - len(stuck)
-    return " and ".join(parts) + (f", and {others:,} more failed." if others > 0 and not spent else ".")
+    others = {(f.phase, f.test) for f in counted if f.test and not f.stuck and f.cause != "budget"} - stuck
+    return " and ".join(parts) + (f". {plural(len(others), 'other test')} failed." if others else ".")
 
 
 def outcome(verdict: Verdict) -> str:
@@ -105,13 +105,12 @@ def _where_to_look(finding: Finding, *, several: bool) -> str:
     culprits = set(finding.culprit_ranks)
     places = (group.place for group in finding.ranks if group.place and culprits & set(group.ranks))
     spot = next(places, "" if finding.stuck else place(finding))
-    fault = "the first fault" if several else "the fault"
     if culprits:
         start = f"Start with {name_ranks(culprits)}" + (f" at {spot}" if spot else "")
     elif finding.stuck and finding.ranks:
         start = "No single rank stands out. Start by comparing what the ranks were doing"
     else:
         start = f"Start at {spot}" if spot else "Start with the output"
-    if finding.reproduce:
-        return f"{start}. The command under {fault} reproduces it."
-    return f"{start}, in {fault} below."
+    if not finding.reproduce:
+        return f"{start}."
+    return f"{start}. {'Each fault below has a' if several else 'Below is the'} command to reproduce it."
