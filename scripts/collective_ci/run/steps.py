@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from collective_ci.diagnose.aftermath import describe_swap
@@ -10,7 +11,7 @@ from collective_ci.errors import UsageError
 from collective_ci.model.config.suite import Settings, Suite
 from collective_ci.model.durations import format_duration
 from collective_ci.model.exports import EXPORTS_VARIABLE, read_exports
-from collective_ci.model.journal import MAIN_STREAM, JournalReader, stream_path
+from collective_ci.model.journal import MAIN_STREAM, Event, JournalReader, stream_path
 from collective_ci.run import launchers
 from collective_ci.run.context import RunContext, Task
 from collective_ci.run.environment import Environment, phase_environment
@@ -35,9 +36,18 @@ class StepResult:
 
 
 def run_step(
-    context: RunContext, name: str, command: str, settings: Settings, environment: Environment, timeout: float
+    context: RunContext,
+    name: str,
+    command: str,
+    settings: Settings,
+    environment: Environment,
+    timeout: float,
+    settled: Callable[[dict[str, list[Event]]], bool] | None = None,
 ) -> StepResult:
-    """Run a command under `settings.launcher`, until it ends on every rank or fails on one."""
+    """Run a command under `settings.launcher`, until it ends on every rank or fails on one.
+
+    Or until `settled` says so, which is given each stream's new events.
+    """
     keeper = Keeper(context, name, command, settings, environment)
     count = 0 if settings.launcher == "none" else launchers.rank_count(settings) or 0
     codes: dict[str, int | None] = dict.fromkeys([f"rank-{rank}" for rank in range(count)] or [MAIN_STREAM])
@@ -48,11 +58,11 @@ def run_step(
         try:
             while time.monotonic() < deadline and not context.over:
                 running = keeper.running
-                for stream, reader in readers.items():
-                    for event in reader.read():
-                        if event["e"] == "done":
-                            codes[stream] = event["code"]
-                if not running or None not in codes.values() or any(codes.values()):
+                news = {stream: list(reader.read()) for stream, reader in readers.items()}
+                for stream, events in news.items():
+                    codes.update((stream, event["code"]) for event in events if event["e"] == "done")
+                enough = settled(news) if settled else None not in codes.values() or any(codes.values())
+                if enough or not running:
                     break
                 yield keeper.descriptor
         finally:

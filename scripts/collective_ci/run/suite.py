@@ -25,6 +25,7 @@ from collective_ci.run.context import RunContext
 from collective_ci.run.environment import base_environment
 from collective_ci.run.options import Observer, RunOptions
 from collective_ci.run.phase import run_phase
+from collective_ci.run.preflight import run_preflight
 from collective_ci.run.workspace import Workspace, exclusively
 
 _UNFINISHED = "The install did not finish. Read its log, and run `collective-ci install` again."
@@ -129,6 +130,7 @@ class SuiteRun:
         context.workspace.prepare()
         steps.run_setup(context, settings)
         steps.check_versions(context, settings)
+        run_preflight(context, self.suite)
         for position, (name, phase) in enumerate(self.suite.phases.items()):
             if not context.over:
                 run_phase(context, position, name, phase, self.history)

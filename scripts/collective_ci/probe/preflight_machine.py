@@ -1,0 +1,119 @@
+"""What the preflight checks on one node: free space, devices, and the libraries that are loaded."""
+
+from __future__ import annotations
+
+import ctypes
+import filecmp
+import os
+import re
+import shutil
+from importlib import import_module
+from typing import NamedTuple
+
+_GPUS = ("cuda", "rocm", "xpu")
+_DEVICE_ADVICE = "Check the driver, the container's devices, *_VISIBLE_DEVICES and the wheel's build."
+
+
+class Unmet(Exception):
+    """An expectation that does not hold. `check` names it, and is the same every night."""
+
+    def __init__(self, check: str, problem: str, advice: str) -> None:
+        super().__init__(problem)
+        self.check, self.problem, self.advice = check, problem, advice
+
+
+class Devices(NamedTuple):
+    platform: str
+    number: int
+
+
+def _size(count: float) -> str:
+    for unit in ("kB", "MB", "GB", "TB"):  # noqa: B007
+        count /= 1000
+        if count < 999.5:
+            break
+    return f"{count:.4g} {unit}"
+
+
+def check_space(key: str, folder: str, wanted: int | None, advice: str) -> None:
+    if wanted is None:
+        return
+    free = shutil.disk_usage(folder).free if os.path.isdir(folder) else 0
+    if free < wanted:
+        raise Unmet(key, f"{folder} has {_size(free)} free, and `{key}` asks for {_size(wanted)}", advice)
+
+
+def torch_devices(platform: str | None) -> Devices:
+    torch = import_module("torch")
+    if platform != "cpu":
+        # ROCm's build answers to the name `cuda`.
+        if torch.cuda.is_available():
+            return Devices("rocm" if torch.version.hip else "cuda", torch.cuda.device_count())
+        if hasattr(torch, "xpu") and torch.xpu.is_available():
+            return Devices("xpu", torch.xpu.device_count())
+    return Devices("cpu", 1)
+
+
+def jax_devices(platform: str | None) -> Devices:
+    devices = import_module("jax").local_devices(backend="cpu" if platform == "cpu" else None)
+    kind = devices[0].platform
+    if kind == "gpu":
+        # Only the client's version tells the makers apart: `cuda 12090`, `rocm 60401`.
+        version = devices[0].client.platform_version.lower()
+        kind = next((name for name in ("rocm", "cuda") if name in version), kind)
+    return Devices(kind, len(devices))
+
+
+def check_devices(framework: str, seen: Devices, platform: str | None, wanted: int | None) -> None:
+    if platform is None and wanted and seen.platform == "cpu":
+        problem = f"{framework} sees no accelerator, and `devices` asks for {wanted}"
+        raise Unmet("platform", problem, _DEVICE_ADVICE)
+    if platform not in (None, seen.platform) and not (platform == "gpu" and seen.platform in _GPUS):
+        problem = f"{framework} runs on {seen.platform}, and `platform` is {platform}"
+        raise Unmet("platform", problem, _DEVICE_ADVICE)
+    if wanted and seen.number < wanted:
+        devices = f"{seen.number} {seen.platform} device{'' if seen.number == 1 else 's'}"
+        raise Unmet("devices", f"{framework} sees {devices}, and `devices` asks for {wanted}", _DEVICE_ADVICE)
+
+
+def _is_library(name: str, path: str) -> bool:
+    """Of any version, and also under the hash that auditwheel adds."""
+    stem = re.escape(re.sub(r"\.so(\.\d+)*$", "", name))
+    return bool(re.match(rf"{stem}(-[0-9a-f]{{8}})*(\.|$)", os.path.basename(path)))
+
+
+def _loaded(name: str) -> list[str]:
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        rows = [line.rstrip("\n").split(None, 5) for line in maps]
+    return sorted({row[5] for row in rows if len(row) == 6 and _is_library(name, row[5])})
+
+
+def _comes_from(path: str, name: str, source: str) -> bool:
+    """A copy counts: a library is often swapped in by overwriting the one in the wheel."""
+    source = os.path.realpath(source)
+    if os.path.commonpath([path, source]) == source:
+        return True
+    inside = os.listdir(source) if os.path.isdir(source) else ()
+    files = [source, *(os.path.join(source, file) for file in inside if _is_library(name, file))]
+    return any(os.path.isfile(file) and filecmp.cmp(path, file, shallow=False) for file in files)
+
+
+def check_libraries(libraries: dict[str, str], *, all_loaded: bool) -> None:
+    for name, source in libraries.items():
+        paths = _loaded(name)
+        if strangers := [path for path in paths if not _comes_from(path, name, source)]:
+            problem = f"{name} was loaded from {strangers[0]}, not from {source}"
+            raise Unmet(f"library {name}", problem, "Check the swap, LD_LIBRARY_PATH and LD_PRELOAD.")
+        if all_loaded and not paths:
+            advice = "Check its name, and that the framework does not have it linked in statically."
+            raise Unmet(f"library {name}", f"{name} was never loaded", advice)
+
+
+def open_libraries(libraries: dict[str, str]) -> None:
+    """With no framework to load them, ask the loader as a test's binary would."""
+    for name in libraries:
+        try:
+            ctypes.CDLL(name)
+        except OSError as error:
+            advice = "Check its name, and LD_LIBRARY_PATH."
+            raise Unmet(f"library {name}", f"{name} cannot be loaded ({error})", advice) from None
