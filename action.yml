@@ -21,6 +21,8 @@ inputs:
     description: With `command`, the suite's name in the verdict, the issues and the tag.
   timeout:
     description: With `command`, its budget, such as `30m`.
+  test-timeout:
+    description: With `command`, the limit on one test.
   ranks:
     description: With `command`, how many ranks.
   launcher:
@@ -81,16 +83,16 @@ inputs:
 outputs:
   class:
     description: "`pass`, `test`, `timeout`, `infra`, `cancelled` or `unclassified`: the worst of the suites."
-    value: ${{ steps.run.outputs.class || 'unclassified' }}
+    value: ${{ steps.run.outputs.class || steps.report.outputs.class || 'unclassified' }}
   results:
     description: The folder of the results.
-    value: ${{ steps.run.outputs.results }}
+    value: ${{ steps.run.outputs.results || steps.report.outputs.results }}
   verdict:
     description: The path of `verdict.json`.
-    value: ${{ steps.run.outputs.verdict }}
+    value: ${{ steps.run.outputs.verdict || steps.report.outputs.verdict }}
   counts:
     description: How many tests passed, failed and so on, as a JSON object.
-    value: ${{ steps.run.outputs.counts }}
+    value: ${{ steps.run.outputs.counts || steps.report.outputs.counts }}
   python:
     description: The interpreter of the new environment.
     value: ${{ steps.install.outputs.python }}
@@ -170,6 +172,7 @@ runs:
         COLLECTIVE_CI_OPTION_REPEAT: ${{ inputs.repeat }}
         COLLECTIVE_CI_OPTION_NAME: ${{ inputs.name }}
         COLLECTIVE_CI_OPTION_TIMEOUT: ${{ inputs.timeout }}
+        COLLECTIVE_CI_OPTION_TEST_TIMEOUT: ${{ inputs.test-timeout }}
         COLLECTIVE_CI_OPTION_RANKS: ${{ inputs.ranks }}
         COLLECTIVE_CI_OPTION_LAUNCHER: ${{ inputs.launcher }}
         COLLECTIVE_CI_OPTION_OUT: ${{ inputs.out }}
@@ -177,6 +180,7 @@ runs:
         COLLECTIVE_CI_SWITCH_COLLECTIVE_LOGS: ${{ inputs.collective-logs }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/bootstrap.sh" run --history "$RUNNER_TEMP/history"
     - name: Rebuild the reports of a run that was killed
+      id: report
       if: always() && steps.run.outcome != 'skipped' && steps.run.outputs.class == ''
       continue-on-error: true
       shell: bash
@@ -214,7 +218,7 @@ runs:
         COLLECTIVE_CI_SECRET_ENV: ${{ inputs.secret-env }}
         COLLECTIVE_CI_NOTIFY: ${{ inputs.notify-urls || env.COLLECTIVE_CI_NOTIFY }}
         COLLECTIVE_CI_OPTION_WHEN: ${{ inputs.notify-when }}
-        COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suite || inputs.name }}
+        COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suite || inputs.name || (inputs.command && 'default') }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
         RESULTS: ${{ inputs.out }}

@@ -20,6 +20,8 @@ inputs:
     description: With `command`, the suite's name in the verdict, the issues and the tag.
   timeout:
     description: With `command`, its budget, such as `30m`.
+  test-timeout:
+    description: With `command`, the limit on one test.
   ranks:
     description: With `command`, how many ranks.
   launcher:
@@ -46,16 +48,16 @@ inputs:
 outputs:
   class:
     description: "`pass`, `test`, `timeout`, `infra`, `cancelled` or `unclassified`: the worst of the suites."
-    value: ${{ steps.run.outputs.class || 'unclassified' }}
+    value: ${{ steps.run.outputs.class || steps.report.outputs.class || 'unclassified' }}
   results:
     description: The folder of the results.
-    value: ${{ steps.run.outputs.results }}
+    value: ${{ steps.run.outputs.results || steps.report.outputs.results }}
   verdict:
     description: The path of `verdict.json`.
-    value: ${{ steps.run.outputs.verdict }}
+    value: ${{ steps.run.outputs.verdict || steps.report.outputs.verdict }}
   counts:
     description: How many tests passed, failed and so on, as a JSON object.
-    value: ${{ steps.run.outputs.counts }}
+    value: ${{ steps.run.outputs.counts || steps.report.outputs.counts }}
 
 runs:
   using: composite
@@ -87,6 +89,7 @@ runs:
         COLLECTIVE_CI_OPTION_SHARD: ${{ inputs.shard }}
         COLLECTIVE_CI_OPTION_NAME: ${{ inputs.name }}
         COLLECTIVE_CI_OPTION_TIMEOUT: ${{ inputs.timeout }}
+        COLLECTIVE_CI_OPTION_TEST_TIMEOUT: ${{ inputs.test-timeout }}
         COLLECTIVE_CI_OPTION_RANKS: ${{ inputs.ranks }}
         COLLECTIVE_CI_OPTION_LAUNCHER: ${{ inputs.launcher }}
         COLLECTIVE_CI_OPTION_HISTORY: ${{ inputs.history }}
@@ -95,6 +98,7 @@ runs:
         COLLECTIVE_CI_SWITCH_COLLECTIVE_LOGS: ${{ inputs.collective-logs }}
       run: exec bash "$GITHUB_ACTION_PATH/../../scripts/bootstrap.sh" run
     - name: Rebuild the reports of a run that was killed
+      id: report
       if: always() && steps.run.outcome != 'skipped' && steps.run.outputs.class == ''
       continue-on-error: true
       shell: bash

@@ -3,6 +3,7 @@
 A test that is marked `@isolated` runs again inside a network namespace that has only loopback.
 """
 
+import compileall
 import functools
 import json
 import os
@@ -16,6 +17,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 import yaml
 
@@ -32,6 +34,7 @@ SERVER = "http://127.0.0.1:9"
 REPOSITORY = {"full_name": NAME, "default_branch": "main"}
 STAND_INS = Path(__file__).with_name("stand_ins")
 _INSIDE = "ACT_TESTS_ARE_ISOLATED"
+_IMPORTS = "import github, collective_ci.cli.install, collective_ci.cli.run, collective_ci.cli.triage"
 _PRODUCT = ("action.yml", "actions", "install-nightly", ".github", "requirements", "scripts", "templates")
 
 
@@ -128,6 +131,7 @@ class Rig(ExitStack):
         }
         self.secrets = {"GITHUB_TOKEN": "token-of-the-fake"}
         self._mapped = self._copy_product()
+        self._set_up_tool()
         self._runs = 0
 
     def _copy_product(self):
@@ -144,6 +148,18 @@ class Rig(ExitStack):
             for address, action in re.findall(r"uses: (actions/([\w-]+)@\w+)", text):
                 mapped[address] = STAND_INS / action
         return [f"--local-repository={SERVER}/{address}={folder}" for address, folder in mapped.items()]
+
+    def _set_up_tool(self):
+        """Once for all jobs, with the bytecode that each of them would write again."""
+        product, tool = self.folder / "product", self.folder / "tool"
+        environment = clean_environment(RUNNER_TEMP=tool, COLLECTIVE_CI_WHEELHOUSE=wheelhouse())
+        subprocess.run(["bash", product / "scripts/bootstrap.sh", "--version"], env=environment, check=True)
+        (python,) = tool.glob("*/venv/bin/python")
+        subprocess.run([python, "-Ic", _IMPORTS], check=True)
+        compileall.compile_dir(
+            product / "scripts", quiet=1, force=True, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH
+        )
+        next(tool.rglob("collective_ci_source.pth")).unlink()
 
     def commit(self, files=()):
         return commit(self.checkout, files)
@@ -164,6 +180,7 @@ class Rig(ExitStack):
             "GITHUB_RUN_ID": self._runs,
             "COLLECTIVE_CI_WHEELHOUSE": wheelhouse(),
             "STAND_IN_ARTIFACTS": artifacts,
+            "STAND_IN_TOOL": self.folder / "tool",
             "STAND_IN_CHECKOUT": self.checkout,
             **self.variables,
         }

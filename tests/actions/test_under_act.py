@@ -3,8 +3,6 @@
 import json
 import sys
 
-import pytest
-
 from tests.actions.repository import git
 from tests.actions.rig import CHECKOUT, UPLOAD, Rig, isolated, workflow
 from tests.support.wheels import day, stamp
@@ -128,19 +126,17 @@ def test_a_debug_run_takes_its_form_keeps_secrets_and_prints_a_command_that_runs
         assert rig.shell(command, HIDDEN="mine").endswith("COLLECTIVE_CI_CLASS=pass\n")
 
 
-@pytest.mark.parametrize(
-    "origin",
-    [{"event": "workflow_dispatch"}, {"head_branch": "topic"}, {"head_repository": {"full_name": "a/fork"}}],
-    ids=["debug run", "other branch", "fork"],
-)
 @isolated
-def test_only_a_scheduled_run_of_the_default_branch_is_triaged(tmp_path, origin):
+def test_a_debug_run_another_branch_and_a_fork_are_not_triaged(tmp_path):
     own = workflow([{"uses": "org/collective-ci/actions/triage@v1"}], "workflow_run")
+    fork = {"full_name": "a/fork"}
     with Rig(tmp_path, PROJECT | {OWN: own}) as rig:
         run = rig.run_that_left_nothing()
-        assert "Set up job" not in rig.triage(run, **origin).log
-        assert "Not triaged" in rig.triage(run, "own.yml", **origin).log
+        for origin in ({"event": "workflow_dispatch"}, {"head_branch": "topic"}, {"head_repository": fork}):
+            assert "Set up job" not in rig.triage(run, **origin).log
+            assert "Not triaged" in rig.triage(run, "own.yml", **origin).log
         assert not rig.github.requests
+        assert "No verdict was found" in rig.triage(run).log
 
 
 @isolated

@@ -52,7 +52,7 @@ def test_an_action_uses_the_inputs_that_it_declares_and_flags_that_exist(path):
             importlib.import_module(f"collective_ci.cli.{command[1]}").add_arguments(parser)
             names = re.findall(r"COLLECTIVE_CI_(?:OPTION|SWITCH|EACH)_(\w+)", " ".join(step["env"]))
             flags = {f"--{name.lower().replace('_', '-')}" for name in names}
-            assert flags <= set(re.findall(r"--[\w-]+", parser.format_usage()))
+            assert flags <= set(re.findall(r"--[\w-]+", parser.format_help()))
 
 
 @each(WORKFLOWS)

@@ -1,5 +1,4 @@
 import datetime as dt
-import os
 import shutil
 import subprocess
 import sys
@@ -100,6 +99,6 @@ def test_the_googletest_suite_passes_under_both_bootstraps(tmp_path):
         missing("GoogleTest", install)
     folder = copy_of("googletest", tmp_path)
     # The system's MPI, and not the one from the mpich wheel.
-    succeeds("run", cwd=folder, PATH=os.defpath)
+    succeeds("run", cwd=folder, PATH="/usr/bin")
     for suite in ("tcpstore", "mpi"):
         assert passed_tests(folder, suite) == [("collectives", "passed")] * 2

@@ -10,3 +10,7 @@ runs:
       env:
         REF: ${{ inputs.ref || github.sha }}
       run: git clone --quiet "$STAND_IN_CHECKOUT" . && git checkout --quiet --detach "$REF"
+    # Saves each job a few seconds. Jobs without a checkout, and test_bootstrap.py, set the tool up for real.
+    - name: Hand the job a tool that is already set up
+      shell: bash
+      run: cp --archive --link --no-clobber "$STAND_IN_TOOL"/. "$RUNNER_TEMP"
