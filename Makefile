@@ -20,7 +20,7 @@ help:
 setup: .venv/.ready $(WHEELHOUSE)/.torch ## build the development environment
 
 demo: $(WHEELHOUSE)/.demo ## play three nights on real ranks
-	@COLLECTIVE_CI_WHEELHOUSE="$(CURDIR)/$(WHEELHOUSE)" $(PYTHON) examples/demo/play.py .tools/demo
+	@COLLECTIVE_CI_WHEELHOUSE="$(CURDIR)/$(WHEELHOUSE)" $(BIN)/python examples/demo/play.py .tools/demo
 
 test: setup ## run the tests; ARGS goes to pytest
 	$(BIN)/python -m pytest -n $(JOBS) -ra $(ARGS)

@@ -77,6 +77,8 @@ class Project:
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         self.environment |= {
             "DEMO_INDEX": index_url,
+            # The wheelhouse was filled for this Python, which need not be the first on PATH.
+            "COLLECTIVE_CI_PYTHON": sys.executable,
             "GIT_CONFIG_GLOBAL": os.devnull,
             "UV_CACHE_DIR": str(folder.parent / "cache"),
             "no_proxy": "127.0.0.1",

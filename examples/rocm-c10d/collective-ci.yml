@@ -20,7 +20,7 @@ suites:
       options: --device /dev/kfd --device /dev/dri --group-add video --shm-size 10g --cap-add SYS_PTRACE
     working-directory: pytorch/test
     env: {PYTORCH_TEST_WITH_ROCM: 1, NCCL_DEBUG: WARN}
-    preflight: true
+    preflight: {platform: rocm, devices: 8, shared-memory: 8GB}
     ranks: 8
     warm-ranks: true
     test-timeout: 6m # above the 300 s of PyTorch's harness

@@ -1,4 +1,5 @@
 install:
+  python: ${COLLECTIVE_CI_PYTHON}
   default-index: ${DEMO_INDEX}/releases/
   nightly:
     - index: ${DEMO_INDEX}/nightly/
