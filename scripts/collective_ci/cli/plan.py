@@ -18,6 +18,7 @@ from collective_ci.model.config.resolved import ResolvedSuite
 from collective_ci.model.exports import parse_exports
 from collective_ci.model.plan import PLAN_FILE, Plan, PlannedSuite
 from collective_ci.model.secrets import Masker
+from collective_ci.triage.history_branch import DEFAULT_BRANCH
 
 _MATRIX_LIMIT = 256
 _HOSTED_MINUTES = 360
@@ -88,7 +89,8 @@ def local_command(
     wheels = _flags(date=arguments.date, lock=arguments.lock)
     steps = []
     if arguments.last_green:
-        steps.append(["history", "pull", _HISTORY_FOLDER, *_flags(branch=arguments.history_branch)])
+        branch = arguments.history_branch != DEFAULT_BRANCH and arguments.history_branch
+        steps.append(["history", "pull", _HISTORY_FOLDER, *_flags(branch=branch)])
         wheels = _flags(last_green=True, history=_HISTORY_FOLDER, scope=arguments.scope)
     steps += [["install", suite.name, *shared, *wheels] for suite in suites if install_section(config, suite)]
     chosen = _flags(
