@@ -106,11 +106,11 @@ class _PreflightRun:
         result = run_step(self._context, "frameworks", self._command(), alone, self.environment, left)
         output = result.tails[MAIN_STREAM].strip()
         # Hooks of the environment may print too.
-        lists = [line for line in output.splitlines() if line.startswith("frameworks: ")]
+        lists = [line for line in output.splitlines() if line.startswith("frameworks:")]
         if result.codes[MAIN_STREAM] == 0 and lists:
             return [name for name in _SUITED["none"] if name in lists[-1].split()]
-        how = "did not answer within `preflight.timeout`" if result.timed_out else "does not run"
-        message = f"The preflight failed: the tests' Python {how}. It needs 3.9 or later.\n{output[-600:]}"
+        how = "did not start within `preflight.timeout`" if result.timed_out else "fails, or is below 3.9"
+        message = f"The preflight failed: the tests' Python {how}.\n{output[-600:]}"
         return Fault("preflight", message.strip(), "python does not run", evidence=output[-6000:])
 
     def _choose(self, installed: Sequence[Framework]) -> Framework | None:
