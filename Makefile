@@ -17,7 +17,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 help:
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
 
-setup: .venv/.ready $(WHEELHOUSE)/.torch ## build the development environment
+setup: .venv/.ready $(WHEELHOUSE)/.torch .tools/pytest8 ## build the development environment
 
 demo: $(WHEELHOUSE)/.demo ## play three nights on real ranks
 	@COLLECTIVE_CI_WHEELHOUSE="$(CURDIR)/$(WHEELHOUSE)" $(BIN)/python examples/demo/play.py .tools/demo
@@ -69,3 +69,7 @@ $(WHEELHOUSE)/.torch: requirements/torch.txt | $(WHEELHOUSE)/.demo
 	$(PIP) install --no-compile --find-links $(WHEELHOUSE) -r requirements/dev.txt -r requirements/torch.txt
 	$(PIP) install --no-deps --no-build-isolation --editable .
 	@touch $@
+
+# pytest-forked works only with pytest 8, so its tests put this one first on the path.
+.tools/pytest8: | $(BIN)/python
+	$(PIP) install --no-deps --target $@ pytest==8.4.2
