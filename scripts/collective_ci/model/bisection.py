@@ -13,6 +13,11 @@ class PackageChange(Record):
     bad: str | None
 
 
+class CommitRange(Record):
+    last_good: str
+    first_bad: str
+
+
 class Bisection(Document):
     suite: str
     scope: str | None = None
@@ -22,9 +27,14 @@ class Bisection(Document):
     side: Literal["wheels", "commits", "both"] | None = None
     last_good: str | None = None
     first_bad: str | None = None
-    """Dates or commits, by `side`."""
+    """Commits where `side` is `commits`, else dates."""
+    commits: CommitRange | None = None
+    """Where `side` is `both`: the answer among the commits."""
     skipped: tuple[str, ...] = ()
+    """The nights or commits between the two that could not be judged."""
     packages: tuple[PackageChange, ...] = ()
+    """Those to blame, as far as they could be changed apart."""
     runs: int = 0
+    """How often the tests ran, earlier attempts at this search included."""
     message: str
     """The answer in a sentence or two."""

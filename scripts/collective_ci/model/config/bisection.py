@@ -1,6 +1,10 @@
 """The `bisect` section."""
 
+from pydantic import Field
+
 from collective_ci.model.config.base import Duration, Section
+
+MOST_REPEATS = 100
 
 
 class BisectConfig(Section):
@@ -8,3 +12,5 @@ class BisectConfig(Section):
     """Bisect each new regression without being asked."""
     timeout: Duration = 2 * 3600
     """The time budget of one search."""
+    repeat: int = Field(1, ge=1, le=MOST_REPEATS)
+    """How often the last good and the first bad night or commit are run again before one is blamed."""

@@ -1,0 +1,127 @@
+"""The work folder: a checkout and an environment, set up for one point after another."""
+
+import datetime as dt
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from collective_ci.bisection.points import Point, Wheels
+from collective_ci.bisection.question import Question
+from collective_ci.bisection.repository import check_out, copy_over, remove
+from collective_ci.errors import UsageError
+from collective_ci.install import api
+from collective_ci.install.store import default_cache
+from collective_ci.model.config.install import InstallConfig
+from collective_ci.model.config.load import Config, load_config
+from collective_ci.model.config.resolved import ResolvedSuite
+from collective_ci.model.files import write_atomically
+from collective_ci.model.install import LOCK_FILE, InstallRecord
+from collective_ci.model.verdict import Verdict
+from collective_ci.run.cancellation import Cancellation
+from collective_ci.run.options import Observer, RunOptions
+from collective_ci.run.suite import SuiteRun
+
+
+def _reads_the_checkout(config: InstallConfig) -> bool:
+    return bool(config.project or config.requirements or config.sources or config.before or config.after)
+
+
+class Bench:
+    def __init__(self, question: Question, work: Path) -> None:
+        self._request, self._repository = question.request, question.repository
+        self._work = work
+        self.out = work / "results"
+        self._config = self._request.config
+        self._root = self._config.root
+        self._uncommitted: list[str] | None = None
+        self._point: Point | None = None
+        self._installed: tuple[Wheels, InstallConfig, InstallRecord] | None = None
+
+    def _add_uncommitted(self, top: Path, tree: Path) -> None:
+        """From a copy, so that the user may go on editing."""
+        assert self._repository
+        copy, request = self._work / "uncommitted", self._request
+        if self._uncommitted is None:
+            folders = request.out, request.results, request.history, self._work, default_cache(os.environ)
+            self._uncommitted = list(self._repository.uncommitted([f.resolve() for f in folders if f]))
+            copy_over(top, copy, self._uncommitted)
+        copy_over(copy, tree, self._uncommitted)
+
+    def _config_in(self, folder: Path) -> Config:
+        """A commit may break a suite through its config, so each runs with its own, if it can."""
+        request = self._request
+        try:
+            config = load_config(folder / request.config.path.name)
+            config.suite(request.suite, request.scope)
+            config.require_variables("suites", request.suite)
+            config.install_for(request.suite)
+        except UsageError:
+            return request.config
+        return config
+
+    def move_to(self, point: Point) -> None:
+        """A new checkout for each point, since what one set of wheels built must not serve another."""
+        if self._repository is None or point == self._point:
+            return
+        self._point, top = None, self._repository.top
+        tree = self._work / "checkout" / (top.name or "repository")
+        remove(tree)
+        if self._installed and _reads_the_checkout(self._installed[1]):
+            self._installed = None
+        check_out(top, point.commit or self._repository.head, tree)
+        if point.commit is None:
+            self._add_uncommitted(top, tree)
+        self._root = tree / self._request.config.root.resolve().relative_to(top)
+        self._root.mkdir(parents=True, exist_ok=True)
+        self._config = self._config_in(self._root) if point.commit else self._request.config
+        self._point = point
+
+    def _install_config(self) -> InstallConfig | None:
+        config = self._config.install_for(self._request.suite)
+        if config and config.python and "/" in config.python:
+            return config.model_copy(update={"python": str(self._request.config.root / config.python)})
+        return config
+
+    def nights(self) -> list[dt.date]:
+        config = self._install_config()
+        return [night.date for night in api.available_nights(config, self._root)] if config else []
+
+    def _asking(self, config: InstallConfig, wheels: Wheels, out: Path) -> api.Request:
+        venv = self._work / "venv"
+        return api.Request(
+            config, self._root, out, venv, date=wheels.date, hold=dict(wheels.hold), check_age=False
+        )
+
+    def resolves(self, wheels: Wheels) -> bool:
+        config = self._install_config()
+        request = config and replace(self._asking(config, wheels, self._work / "dry-run"), dry_run=True)
+        return bool(request and api.install(request).ok)
+
+    def install(self, wheels: Wheels, lock: str | None) -> InstallRecord | None:
+        """`lock` is what the wheels are known to resolve to. None where the suite installs nothing."""
+        config = self._install_config()
+        if self._installed and self._installed[:2] == (wheels, config):
+            return self._installed[2]
+        self._installed = None
+        remove(self.out)
+        if config is None:
+            return None
+        request = self._asking(config, wheels, self.out)
+        if lock:
+            write_atomically(self._work / LOCK_FILE, lock)
+            request = replace(request, lock=self._work / LOCK_FILE, date=None, hold={})
+        record = api.install(request)
+        self._installed = (wheels, config, record) if record.ok else None
+        return record
+
+    def _suite(self, phases: tuple[str, ...]) -> ResolvedSuite:
+        """With only these phases, where this commit has any of them."""
+        suite = self._config.suite(self._request.suite, self._request.scope)
+        chosen = {name: phase for name, phase in suite.phases.items() if name in phases}
+        return replace(suite, phases=chosen or suite.phases)
+
+    def run(self, only: str | None, phases: tuple[str, ...], cancellation: Cancellation) -> Verdict:
+        options = RunOptions(self.out, self._root, only=only, env=self._request.env)
+        run = SuiteRun(self._suite(phases), options)
+        run.post_sentinel()
+        return run.run(Observer(), cancellation)

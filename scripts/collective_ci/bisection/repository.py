@@ -1,0 +1,147 @@
+"""The user's git repository, which is only read, and the copies of it that the search works in."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from collective_ci.errors import InfraError
+
+# Set when git runs a hook or an alias. They would lead each command back to the user's repository.
+_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_GITLINK = "160000"
+
+
+class GitError(InfraError):
+    pass
+
+
+def git(folder: Path, *arguments: str | Path) -> str:
+    environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    try:
+        process = subprocess.Popen(
+            ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
+            cwd=folder,
+            env=environment | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise GitError(f"Cannot start git: {error.strerror}. Install it, or check PATH.") from error
+    with process:
+        try:
+            answer, complaint = process.communicate()
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+    if process.returncode:
+        raise GitError(f"git {arguments[0]} failed: {(complaint or answer).decode(errors='replace').strip()}")
+    return os.fsdecode(answer).removesuffix("\n")
+
+
+def ask(folder: Path, *arguments: str | Path) -> str | None:
+    """None where git says no."""
+    try:
+        return git(folder, *arguments)
+    except GitError:
+        return None
+
+
+def _names(listing: str) -> list[str]:
+    return [name for name in listing.split("\0") if name]
+
+
+def clone(source: Path, target: Path, *commits: str) -> None:
+    """It borrows the objects. Unlike `git worktree`, it leaves nothing in the source, even when killed."""
+    git(source, "clone", "--quiet", "--shared", "--no-checkout", "--origin=origin", "--", source, target)
+    for commit in commits:
+        # A shallow source is copied and not borrowed, and then only what its branches reach.
+        if ask(target, "cat-file", "-e", commit) is None:
+            git(target, "fetch", "--quiet", "--update-shallow", "origin", commit)
+
+
+def check_out(source: Path, commit: str, target: Path) -> None:
+    """With those submodules that are checked out in the source."""
+    clone(source, target, commit)
+    git(target, "checkout", "--quiet", "--detach", commit)
+    for entry in _names(git(target, "ls-files", "--stage", "-z")):
+        details, _, path = entry.partition("\t")
+        if details.startswith(_GITLINK) and (source / path / ".git").exists():
+            check_out(source / path, details.split()[1], target / path)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+
+
+def copy_over(source: Path, target: Path, names: Sequence[str]) -> None:
+    """Makes these paths in the target what they are in the source, absent ones too."""
+    for name in names:
+        old, new = target / name, source / name
+        remove(old)
+        if new.is_symlink() or new.is_file():
+            old.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(new, old, follow_symlinks=False)
+        elif new.is_dir():
+            shutil.copytree(new, old, symlinks=True, ignore=_submodule_link)
+
+
+def _submodule_link(folder: str, _: list[str]) -> list[str]:
+    return [".git"] if Path(folder, ".git").is_file() else []
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    head: str
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        """None where git does not keep that folder."""
+        try:
+            top = git(folder, "rev-parse", "--show-toplevel")
+        except GitError as error:
+            if "dubious ownership" in str(error):
+                raise
+            return None
+        head = ask(folder, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+        ignored = Path(top) != folder and ask(Path(top), "check-ignore", "--quiet", folder) is not None
+        return cls(Path(top), head) if head and not ignored else None
+
+    def resolve(self, name: str) -> str | None:
+        if name.startswith("-") or "\0" in name:
+            return None
+        return ask(self.top, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return ask(self.top, "merge-base", one, other)
+
+    def count(self, good: str, bad: str) -> int:
+        return int(git(self.top, "rev-list", "--count", f"{good}..{bad}"))
+
+    def subject(self, commit: str) -> str:
+        return git(self.top, "log", "--max-count=1", "--no-show-signature", "--format=%s", commit)
+
+    def edits(self) -> str:
+        """How the tracked files differ from HEAD."""
+        return git(self.top, "diff-index", "--patch", "--full-index", "HEAD", "--")
+
+    def uncommitted(self, leave_out: Sequence[Path]) -> Iterator[str]:
+        """The paths that differ from HEAD, and those that git neither tracks nor ignores."""
+        yield from _names(git(self.top, "diff-index", "--name-only", "-z", "HEAD", "--"))
+        others = _names(git(self.top, "ls-files", "--others", "--exclude-standard", "-z"))
+        environments = [(self.top / name).parent for name in others if name.endswith("/pyvenv.cfg")]
+        inside = [folder for folder in leave_out if self.top in folder.parents]
+        unwanted = tuple(f"{folder.relative_to(self.top)}/" for folder in (*inside, *environments))
+        yield from (name for name in others if not name.startswith(unwanted))

@@ -1,0 +1,56 @@
+"""The budget and the signals end a search in the same way: at once, and in good order."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from collective_ci.bisection.search import Stopped
+from collective_ci.run.cancellation import Cancellation
+
+
+class Stop(Cancellation):
+    """A run watches it by itself. Other long work goes under `interruptible`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.by_signal = False
+        self._raises = False
+
+    def handle(self, number: int, _: object) -> None:
+        if self:
+            return
+        self.by_signal = number != signal.SIGALRM
+        self.request()
+        if self._raises:
+            raise Stopped
+
+    def check(self) -> None:
+        if self:
+            raise Stopped
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        try:
+            self._raises = True
+            self.check()
+            yield
+        finally:
+            self._raises = False
+            # Ctrl-C reaches git too, whose failure then says nothing.
+            self.check()
+
+
+@contextmanager
+def stop_after(seconds: float) -> Iterator[Stop]:
+    stop = Stop()
+    # Under `nohup` a hang-up is meant to change nothing.
+    hang_up = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGALRM, *hang_up)
+    previous = {number: signal.signal(number, stop.handle) for number in numbers}
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield stop
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
