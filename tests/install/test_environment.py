@@ -1,6 +1,7 @@
 """Hooks, the project, git packages and sources, none of which may undo the proof."""
 
 import os
+import platform
 import sys
 from pathlib import Path
 
@@ -33,6 +34,13 @@ def test_the_before_hook_can_provide_the_python_that_the_config_names(rig):
     )
     before = f'mkdir tools; ln -s "{Path(sys.executable).resolve()}" tools/python'
     assert rig.configure(python="./tools/python", before=before).install().ok
+
+
+def test_a_version_that_the_active_environment_has_needs_no_other_python(rig, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
+    assert (
+        rig.configure(python=platform.python_version()).install().python_version == platform.python_version()
+    )
 
 
 def test_a_hook_that_fails_midway_fails_the_install(rig):

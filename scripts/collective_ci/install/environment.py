@@ -102,8 +102,21 @@ def clear(folder: Path) -> None:
         raise UsageError(f"{folder} is in the way of a new environment. Remove it, or give another --venv.")
 
 
-def create(uv: Uv, folder: Path, python: str | None, variables: Mapping[str, str]) -> None:
-    python = python or shutil.which("python3", path=variables.get("PATH")) or sys.executable
+def choose_python(shell: Shell, wanted: str | None, root: Path, variables: Mapping[str, str]) -> str:
+    """Given a version, uv passes over an active environment's Python, and would download the same one."""
+    usual = shutil.which("python3", path=variables.get("PATH")) or sys.executable
+    if not wanted:
+        return usual
+    if "/" in wanted:
+        return str(root / wanted)
+    for python in (usual, sys.executable):
+        version = shell.run([python, "--version"], variables).answer.strip()
+        if f"{version}.".startswith(f"Python {wanted}."):
+            return python
+    return wanted
+
+
+def create(uv: Uv, folder: Path, python: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _OURS).write_text("collective-ci made this environment, and may replace it.\n")
     finished = uv("venv", "--no-project", "--allow-existing", f"--python={python}", folder)

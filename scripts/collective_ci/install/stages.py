@@ -54,8 +54,8 @@ def _prepare(job: Job, python: str | None, stack: contextlib.ExitStack) -> tuple
     beside = job.scratch if request.dry_run else folder
     variables = git_variables(job.variables, [entry.url for entry in job.config.git])
     if not exists:
-        python = str(request.root / python) if python and "/" in python else python
-        environments.create(Uv(job.shell, variables, job.scratch / "uv"), folder, python, variables)
+        chosen = environments.choose_python(job.shell, python, request.root, variables)
+        environments.create(Uv(job.shell, variables, job.scratch / "uv"), folder, chosen)
     cache = stack.enter_context(tempfile.TemporaryDirectory(dir=beside, prefix=".uv-"))
     target = environments.describe(job.shell, folder, variables)
     environments.check_version(folder, target, python)

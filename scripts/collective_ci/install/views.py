@@ -27,7 +27,7 @@ class Rules:
         self.asked: set[str] = set()
         """Each name that uv has looked up."""
         self.offered: dict[tuple[Channel, str], list[Build]] = {}
-        self._pins: dict[str, frozenset[Version]] = {}
+        self._pins: dict[str, set[Version]] = {}
         self._direct = {name_of(requirement) for requirement in plan.requirements}
         self._limits: dict[str, list[Requirement]] = {}
         for requirement in (*plan.requirements, *plan.constraints):
@@ -58,7 +58,7 @@ class Rules:
     def read(self, file: File) -> None:
         if any(channel.index == file.index for channel in self.plan.channels):
             for name, version in self.catalog.pins(file):
-                self._pins[name] = self._pins.get(name, frozenset()) | {version}
+                self._pins.setdefault(name, set()).add(version)
 
     def excluding(self, build: Build) -> list[Requirement]:
         """The user's own requirements that rule a build out."""
