@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
+from operator import truediv
 from pathlib import Path
 
 COLLECTIVES = ("all_reduce", "all_gather", "all_to_all")
@@ -78,7 +80,7 @@ def one_rank(framework):
 
 
 def one_night(framework, ranks):
-    """By collective and size, the estimate over the measured time."""
+    """By collective and size, the estimate and the measured time."""
     from collective_ci.model.verdict import Verdict
 
     suite = {
@@ -98,7 +100,14 @@ def one_night(framework, ranks):
         verdict = Verdict.read(folder / "collective-ci-results" / "s" / "verdict.json")
         measured = json.loads((folder / "measured.json").read_text())
     fits = {fit.collective: fit for fit in verdict.fits}
-    return {(name, size): fits[name].seconds(size, ranks) / seconds for name, size, seconds in measured}
+    return {(name, size): (fits[name].seconds(size, ranks), seconds) for name, size, seconds in measured}
+
+
+def closeness(pairs):
+    errors = [max(one / other, other / one) for one, other in pairs]
+    within = sum(error <= TARGET for error in errors)
+    median = statistics.median(errors)
+    return f"{within} of {len(errors)} within {TARGET}x, median {median:.2f}x, worst {max(errors):.1f}x"
 
 
 def main():
@@ -115,13 +124,11 @@ def main():
     for framework in LAUNCHERS:
         nights = [one_night(framework, arguments.ranks) for _ in range(arguments.nights)]
         for name in COLLECTIVES:
-            medians = (statistics.median(night[name, size] for night in nights) for size in SIZES)
+            medians = (statistics.median(truediv(*night[name, size]) for night in nights) for size in SIZES)
             print(f"{framework:8}{name:12}{''.join(f'{ratio:12.2f}' for ratio in medians)}")
-        errors = [max(ratio, 1 / ratio) for night in nights for ratio in night.values()]
-        print(
-            f"{framework}: {sum(error <= TARGET for error in errors)} of {len(errors)} within {TARGET}x, "
-            f"median {statistics.median(errors):.2f}x, worst {max(errors):.1f}x"
-        )
+        print(f"  the estimate: {closeness(pair for night in nights for pair in night.values())}")
+        if repeats := [(one[key][1], other[key][1]) for one, other in pairwise(nights) for key in one]:
+            print(f"  the noise (a time against the night before's): {closeness(repeats)}")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
 
 

@@ -54,6 +54,7 @@ def test_a_broken_node_is_named_and_has_one_fingerprint_whichever_it_is():
         ((NO_DEVICE, IMPORTING), ()),
         ((VICTIM, REDUCING | {"code": -11}), (1,)),
         ((VICTIM, REDUCING), ()),
+        ((REDUCING | {"code": 15}, REDUCING), ()),
         ((REDUCING | {"code": -6, "output": WATCHDOG}, REDUCING), ()),
         ((REDUCING | {"code": -11}, REDUCING | {"code": -9}, REDUCING), ()),
     ],
@@ -73,6 +74,12 @@ def test_a_failed_rank_is_named_only_where_it_differs_and_is_no_victim(states, c
 )
 def test_a_hang_names_only_a_rank_that_the_others_waited_for(states, quiet, culprits):
     assert fault(*states, limit=120, quiet=quiet).culprits == culprits
+
+
+def test_a_death_has_one_fingerprint_whichever_rank_dies_and_whatever_its_peers_notice():
+    dead = REDUCING | {"code": -11}
+    assert identity(fault(dead, VICTIM)) == identity(fault(REDUCING, dead | {"steps": 9}))
+    assert identity(fault(dead, VICTIM)) != identity(fault(dead | {"code": -7}, VICTIM))
 
 
 def test_a_rank_whose_exit_was_not_seen_has_not_passed():

@@ -1,5 +1,6 @@
 """From what the preflight's ranks said to the one fault that explains it."""
 
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,8 @@ _WAITING_GRACE, _BUSY_GRACE = 1, 15
 #: A rank that is behind for less than this may only have been caught between two steps.
 _STEADY_SECONDS = 2
 _OF_A_VICTIM: frozenset[Cause] = frozenset({"peer_lost", "rendezvous", "collective_timeout", "hang"})
+#: A library aborts or exits when it gives up on a peer. It does not die of these.
+_OWN_DEATHS = (-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE, -signal.SIGKILL)
 _HOSTS_NAMED = 4
 _EVIDENCE_LIMIT = 6000
 
@@ -161,6 +164,7 @@ class _Failure:
     """Ranks with the same one failed alike."""
     suspect: bool
     """False where another rank, or the link to it, may just as well be at fault."""
+    victim: bool = False
 
 
 def _failure(report: RankReport, rules: Rules) -> _Failure:
@@ -181,16 +185,18 @@ def _failure(report: RankReport, rules: Rules) -> _Failure:
         text = f"a rank {kind} while {report.doing}.\n{words}".strip()
     identity = f"{report.stage}: {'a peer was lost' if victim else detail}"
     # A library's error in an exchange says that it failed, and seldom whose fault that is.
-    own = not report.waits or event is None or cause in ("out_of_memory", "device_fault")
-    return _Failure(report, text, identity, f"{report.stage}: {kind}", suspect=own and not victim)
+    own = not report.waits or report.code in _OWN_DEATHS or cause in ("out_of_memory", "device_fault")
+    return _Failure(
+        report, text, identity, f"{report.stage}: {kind}", suspect=own and not victim, victim=victim
+    )
 
 
 def _failed(reports: Sequence[RankReport], rules: Rules) -> Fault | None:
     failures = [_failure(report, rules) for report in reports if report.failed]
     if not failures:
         return None
-    first = min(failures, key=lambda f: (not f.suspect, f.report.waits, f.report.steps, f.identity))
-    alike = [f.report for f in failures if f.kind == first.kind and f.suspect == first.suspect]
+    first = min(failures, key=lambda f: (not f.suspect, f.victim, f.report.waits, f.report.steps, f.identity))
+    alike = [f.report for f in failures if (f.kind, f.suspect) == (first.kind, first.suspect)]
     others = [report for report in reports if report not in alike]
     if first.report.waits:
         # One death in an exchange can cause another.
