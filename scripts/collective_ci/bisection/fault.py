@@ -26,8 +26,8 @@ class Fault(Record):
         return " or ".join(map(quote, self.tests)) or None
 
     def covers(self, test: str) -> bool:
-        """A file that failed to import stands for its tests."""
-        return test in self.tests or test.partition("::")[0] in self.tests
+        """A file that failed to import, or was skipped whole, stands for its tests."""
+        return any(f"{a}::".startswith(f"{b}::") for own in self.tests for a, b in ((own, test), (test, own)))
 
 
 def searchable(verdict: Verdict) -> list[Finding]:
@@ -61,14 +61,14 @@ def judge_verdict(verdict: Verdict, fault: Fault | None, *, narrowed: bool) -> t
     if same:
         return "flaky" if all(f.flaky for f in same) else "bad", headline(same[0].message)
     others = [f for f in verdict.findings if f.counts]
-    if narrowed and not verdict.tests and others and all(f.cause == "too_few_tests" for f in others):
+    own = {test.outcome for test in verdict.tests if fault and fault.covers(test.id)}
+    if narrowed and not own and verdict.complete and all(f.cause == "too_few_tests" for f in others):
         return "good", ABSENT
     if verdict.class_ != "pass":
         how = f"{others[0].cause}: {headline(others[0].message)}" if others else verdict.class_
         return "skip", f"it fails in another way, with {how}"
-    own = [test.outcome for test in verdict.tests if fault and fault.covers(test.id)]
-    if narrowed and not {"passed", "flaky"} & set(own):
-        return "skip", "the failing tests were skipped, excused or not run"
+    if narrowed and not own & {"passed", "flaky"}:
+        return "skip", "the failing tests were skipped or excused"
     return "good", ""
 
 

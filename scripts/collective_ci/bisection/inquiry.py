@@ -15,7 +15,6 @@ from collective_ci.bisection.search import (
     Span,
     Stopped,
     check_bad_end,
-    check_good_end,
     checked_search,
     halve,
     one_at_a_time,
@@ -118,8 +117,6 @@ class Inquiry:
             pairs = edges(good, bad, *outcomes.values())
             if not pairs:
                 return Span("inconclusive", good, bad, odd=bad.on(good.wheels))
-            if pairs[0][1] == good and (problem := check_good_end(good, bad, judge)):
-                return problem
         else:
             pairs = [("wheels" if good.commit == bad.commit else "commits", good, bad)]
         for side, start, end in pairs:

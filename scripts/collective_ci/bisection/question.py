@@ -16,6 +16,7 @@ from collective_ci.model.files import read_text
 from collective_ci.model.history import Night, SuiteHistory
 from collective_ci.model.install import Package
 from collective_ci.model.merge import read_results
+from collective_ci.model.secrets import Masker
 from collective_ci.model.stored import SIZE_LIMIT
 from collective_ci.model.verdict import Verdict
 
@@ -74,7 +75,8 @@ class Question:
         asked = request.scope, request.only, request.fingerprint, self.fault, sorted(request.env.items())
         as_it_is = (repository.head, repository.edits()) if repository and self.bad.commit is None else ()
         config = request.config.file.model_dump_json(exclude={"bisect", "notify", "triage"}, warnings=False)
-        return digest(self.good.point.key, self.bad.point.key, *asked, *as_it_is, config)
+        # A token differs from one job to the next, and the question does not.
+        return digest(self.good.point.key, self.bad.point.key, *asked, *as_it_is, Masker()(config))
 
 
 def _date_or_commit(flag: str, text: str | None, repository: Repository | None) -> dt.date | str | None:

@@ -75,7 +75,7 @@ def check_bad_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] |
     return None if outcome == "bad" else Span(status, good, bad, odd=bad)
 
 
-def check_good_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] | None:
+def _check_good_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] | None:
     outcome = judge(good, 0)
     if outcome == "good":
         return None
@@ -121,7 +121,7 @@ def checked_search(
         if problem := check_bad_end(candidates[0], bad, noting):
             return problem
         good = next((item for item in candidates if noting(item, 0) != "skip"), candidates[0])
-        if problem := check_good_end(good, bad, noting):
+        if problem := _check_good_end(good, bad, noting):
             return problem
     except Stopped:
         return Span("out_of_time", candidates[0], bad)

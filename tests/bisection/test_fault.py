@@ -1,0 +1,76 @@
+import datetime as dt
+
+import pytest
+
+from collective_ci.bisection.fault import Fault, came_and_went, choose_fault, judge_verdict
+from collective_ci.model.history import Night
+from collective_ci.model.verdict import Finding, TestResult, Verdict, classify
+
+TEST = "test_a.py::test_sum"
+FAULT = Fault(fingerprint="1:ours", tests=(TEST,), phases=("unit",))
+
+
+def finding(fingerprint, test=TEST, cause="assertion", **fields):
+    return Finding(test=test, phase="unit", cause=cause, message="No.", fingerprint=fingerprint, **fields)
+
+
+def verdict(*findings, outcome="passed", test=TEST):
+    tests = [TestResult(id=test, phase="unit", outcome=outcome)]
+    return Verdict(suite="sums", class_=classify(findings), findings=findings, tests=tests, complete=True)
+
+
+@pytest.mark.parametrize(
+    ("seen", "outcome"),
+    [
+        (verdict(), "good"),
+        (verdict(finding("1:other"), finding("1:ours")), "bad"),
+        (verdict(finding("1:ours", excused=True), outcome="known"), "bad"),
+        (verdict(finding("1:ours", flaky=True), outcome="flaky"), "flaky"),
+        (verdict(finding("1:other"), outcome="failed"), "skip"),
+        (verdict(finding("1:other", excused=True), outcome="known"), "skip"),
+        (verdict(finding("1:few", None, "too_few_tests"), outcome="skipped"), "skip"),
+        (verdict(finding("1:few", None, "too_few_tests"), outcome="skipped", test="test_a.py"), "skip"),
+        (verdict(finding("1:few", None, "too_few_tests"), outcome="skipped", test="test_b.py"), "good"),
+    ],
+)
+def test_only_the_same_fingerprint_is_bad_and_only_a_pass_of_its_test_is_good(seen, outcome):
+    assert judge_verdict(seen, FAULT, narrowed=True)[0] == outcome
+
+
+def test_a_file_that_failed_to_import_is_good_when_its_tests_pass():
+    fault = choose_fault(verdict(finding("1:import", "test_a.py", "import_error")), None)
+    assert judge_verdict(verdict(), fault, narrowed=True)[0] == "good"
+
+
+def test_a_new_fault_of_a_test_is_chosen_unless_another_is_asked_for():
+    tonight = verdict(
+        finding("1:budget", None, "budget"),
+        finding("1:known", excused=True),
+        finding("1:old", "test_a.py::test_old"),
+        finding("1:ours"),
+    )
+    assert choose_fault(tonight, None, older=["1:old"]) == FAULT
+    assert choose_fault(tonight, "1:budget") == Fault(fingerprint="1:budget")
+    assert choose_fault(tonight, "1:known") is None
+
+
+@pytest.mark.parametrize(
+    ("newest_first", "suspect"),
+    [
+        ("failed failed passed passed", False),
+        ("failed not_run failed passed", False),
+        ("failed passed failed", True),
+        ("failed flaky", True),
+    ],
+)
+def test_history_tells_a_fault_that_came_and_went(newest_first, suspect):
+    nights = [
+        Night(
+            started=dt.datetime(2026, 1, 1),
+            class_="test",
+            fingerprints=["1:ours"] * (outcome == "failed"),
+            tests={"unit": {TEST: (outcome, 1)}},
+        )
+        for outcome in newest_first.split()
+    ]
+    assert came_and_went(FAULT, nights) == suspect
