@@ -64,11 +64,14 @@ class LogProgress(Observer):
     def settled(self, result: Result, finding: Finding | None) -> None:
         self._noticed.pop(result.test, None)
         if rerun := _RERUNS.get(result.launch.purpose):
-            self._say(f"  {one_line(result.test)} {result.outcome} {rerun}")
+            outcome = "also failed" if result.outcome == "failed" else result.outcome
+            self._say(f"  {one_line(result.test)} {outcome} {rerun}")
             return
         self._counts["known" if finding and finding.excused else result.outcome] += 1
-        if finding and not finding.excused and self._counts["failed"] <= _MOST_FAILURE_LINES:
-            self._say(f"  {truncate(one_line(headline(finding)), 300)}")
+        if finding and finding.cause == "budget":
+            self._say(f"  The budget ran out during {one_line(result.test)}")
+        elif finding and not finding.excused and self._counts["failed"] <= _MOST_FAILURE_LINES:
+            self._say(f"  {truncate(headline(finding).splitlines()[0], 300)}")
 
     def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
         for test, seconds in tests:

@@ -200,6 +200,8 @@ def _as_one_test(launch: Launch, closing: Closing) -> Result | None:
 
 def _of_command(launch: Launch, closing: Closing, after: Aftermath) -> None:
     whole = _as_one_test(launch, closing)
+    if whole and whole.finding:
+        whole = replace(whole, finding=whole.finding.model_copy(update={"whole_command": True}))
     cases = [_case_result(launch, case) for case in closing.cases]
     explained_by_cases = any(case.outcome == "failed" for case in cases) and not launch.stops
     if closing.unseen_pytest and not launch.record.has_junit and launch.record.framework != "command":

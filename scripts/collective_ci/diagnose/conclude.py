@@ -159,7 +159,7 @@ def _budget_warning(result: PhaseResult, tests: Sequence[TestResult]) -> str | N
 def _with_reproduction(finding: Finding, header: RunHeader) -> Finding:
     if not header.reproduce:
         return finding
-    narrow = finding.test and header.takes_only and finding.cause != "budget"
+    narrow = finding.test and header.takes_only and not finding.whole_command and finding.cause != "budget"
     only = f" --only {shlex.quote(quote(str(finding.test)))}" if narrow else ""
     return finding.model_copy(update={"reproduce": header.reproduce + only})
 

@@ -137,7 +137,7 @@ def crashed(process: Process) -> bool:
 
 def _of_process(process: Process, rank: int | None, output: str, rules: Rules) -> Fault | None:
     if process.error and not (process.error["handled"] and process.code == 0):
-        return raised(process.error, rank, rules)
+        return raised({**process.error, "output": output[-3000:]}, rank, rules)
     left = (process.code or 0) > 0 and not process.killed and process.code not in _HARNESS_SKIP_CODES
     if crashed(process) or (left and (process.rank is not None or process.pool)):
         return death(process, rank, "A pool's worker" if process.pool else "A child process", output, rules)

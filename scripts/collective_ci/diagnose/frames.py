@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _PYTHON = re.compile(r'File "(.+)", line (\d+),? in (.+)')
+# faulthandler writes ASCII only.
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
 _NATIVE = re.compile(r"^#\d+\s+(?:0x\w+ in )?(.+?) \(.*?(?: at (\S+):(\d+))?$", re.MULTILINE)
 _LIBRARY = re.compile(
-    r"/(?:site|dist)-packages/|/lib(?:64)?/python\d|/collective_ci_probe/|^<|^\.\./sysdeps/|^\./"
+    r"/(?:site|dist)-packages/|/lib(?:64)?/python\d|/collective_ci_probe/|/bin/pytest$|^<|^\.\./sysdeps/|^\./"
 )
 _RUNNER = re.compile(r'File ".*/(?:_pytest|pluggy|xdist|execnet|collective_ci_probe)/|/bin/pytest"')
 _MOST_FRAMES = 25
@@ -30,7 +32,8 @@ def parse(stack: str, *, crashed: bool = False) -> tuple[Frame, ...]:
     if not threads:
         return of([(file, line, function) for function, file, line in _NATIVE.findall(stack)])
     current = [block for block in threads if crashed and "Current thread" in block]
-    return of(_PYTHON.findall((current or threads)[-1]))
+    thread = _ESCAPE.sub(lambda code: chr(int(code[0][2:], 16)), (current or threads)[-1])
+    return of(_PYTHON.findall(thread.encode(errors="replace").decode()))
 
 
 def without_runner(stack: str) -> str:

@@ -159,14 +159,14 @@ class Judge:
 
     def of_hang(self, attempts: Sequence[Attempt], stop: Stop) -> Finding:
         own = attempts[0].session.process
-        stack = frames.parse(own.stack)
-        others = [
-            p.stack for p in attempts[0].processes.values() if p.stack and p.rank is None and p is not own
-        ]
-        stack = stack or next(map(frames.parse, others), ())
-        evidence = "\n\n".join(filter(None, (frames.render(stack), own.output[-4000:])))
+        helpers = [p for p in attempts[0].processes.values() if p.rank is None]
+        # Under pytest-forked, or in a script, the test's own code runs in a child.
+        stacks = [frames.parse(process.stack) for process in (own, *helpers)]
+        stack = next((stack for stack in stacks if frames.users(stack)), stacks[0])
         views = views_of(attempts, stop.states)
-        where = "" if views or not stack else f" at {frames.place(stack)}"
+        shown = "" if len(views) > 1 else frames.render(stack)
+        evidence = "\n\n".join(filter(None, (shown, own.output[-4000:])))
+        where = "" if len(views) > 1 or not stack else f" at {frames.place(stack)}"
         message = f"Hung for {format_duration(stop.seconds)}{where}."
         return self._stuck(attempts[0].test, "hang", message, views, evidence, stack)
 
@@ -192,7 +192,7 @@ class Judge:
             message,
             deadlocked=mismatch,
             culprit_ranks=standoff.culprits,
-            ranks=group_ranks(views) if any(view.known for view in views) else (),
+            ranks=group_ranks(views) if len(views) > 1 and any(view.known for view in views) else (),
             evidence=evidence,
             advice=advise(standoff, views, self.fits, timed_out=cause == "collective_timeout"),
         )

@@ -78,6 +78,10 @@ class Launch:
         agree = len({a.test for a in heads}) == 1 and len({_skip_reason(a) is None for a in ended}) <= 1
         return agree and not any(map(_failed, heads))
 
+    def some_skipped(self, heads: Sequence[Attempt]) -> bool:
+        """The others may only be slower to skip it too."""
+        return self.launched and any(_skip_reason(attempt) is not None for attempt in heads)
+
     def take_results(self, tails: Mapping[str, str] | None = None) -> Iterator[Result]:
         """The results that can no longer change."""
         return self._take_in_step() if self.launched else self._take_each(tails or {})
@@ -124,7 +128,9 @@ class Launch:
         stop = self._stop_of(attempts[0], "test", "proof") or self.stop_for("failure")
         # Under a launcher, ranks that vanish in a test without our doing were aborted by it.
         aborted = self.launched and not self.stops and self.main.done is not None
-        limit_hit = stop is not None and stop.reason != "failure"
+        limit_hit = stop is not None and (
+            stop.reason != "failure" or (stop.test == attempts[0].test and self.some_skipped(attempts))
+        )
         if limit_hit or aborted or not self.in_step(attempts):
             return self.settle(attempts, stop, tails, failed=True)
         return None

@@ -100,7 +100,7 @@ def _by_flight_record(views: Sequence[View]) -> Standoff:
     for collective, present in meetings:
         if len(parts := _partition(present, _signature)) > 1:
             return _mismatch(parts, collective)
-    for collective, _ in meetings:
+    for collective, _ in sorted(meetings, key=lambda meeting: len(meeting[0].members)):
         # A rank that waits for another is a victim, even if it is missed here.
         outside = [
             v for v in views if v.rank in collective.members and v.known and (v.gone or v.kind not in _WAITS)

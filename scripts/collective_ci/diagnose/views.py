@@ -187,7 +187,7 @@ def _gone(attempt: Attempt, process: Process, newest: float) -> str | None:
     launched = attempt.session.stream.rank is not None
     if launched and attempt.end and not attempt.failures and not attempt.end.get("code"):
         return FINISHED
-    if process.error and not process.error["handled"]:
+    if (process.error and not process.error["handled"]) or (launched and attempt.failures):
         return "failed"
     # One that ended before a living rank was born belongs to an earlier world.
     grace = 0 if process.code == 0 else 1

@@ -138,6 +138,8 @@ class Finding(Record):
     """The reason and the issue of the known-failures entry."""
     flaky: bool = False
     """The test passed on a retry."""
+    whole_command: bool = False
+    """`test` is a command that reported no tests of its own."""
     deadlocked: bool = False
     """Tells a `collective_mismatch` that got stuck from one that raised an error."""
     file: str | None = None

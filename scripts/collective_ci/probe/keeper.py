@@ -16,7 +16,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from . import capture, googletest, processes, rank_environment, ranks
+from . import capture, googletest, native_mpi, processes, rank_environment, ranks
 from .context import LAUNCH_VARIABLE, OWNER_VARIABLE, STREAM_VARIABLE, here, read_json, spec, write_bytes
 from .journal import emit
 from .output import Log
@@ -33,9 +33,11 @@ class Keeper:
         self._commands: dict[int, int | None] = {}
         self._started: list[subprocess.Popen[bytes]] = []
         self._watched: dict[int, list[int]] = {}
+        self._pytests: set[int] = set()
         self._requests = 0
         self._stopping = self._orphaned = False
         self._listing = googletest.Listing()
+        self._world = native_mpi.WorldWatch() if self._is_rank and spec()["native_mpi"] else None
         self._progress: googletest.Progress | None = None
         self._log = Log(f"{spec()['log']}{'.' + here.stream if self._is_rank else ''}.log", self._read_output)
         self._output, self._output_end = os.pipe()
@@ -43,9 +45,9 @@ class Keeper:
         self._inbox = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._inbox.bind(ranks.keeper_address())
         self._sources = [
+            self._inbox.fileno(),
             self._output,
             self._wake,
-            self._inbox.fileno(),
             *([] if self._is_rank else [_LIFELINE]),
         ]
         os.set_blocking(wake_end, False)
@@ -59,9 +61,11 @@ class Keeper:
         self._stopping = True
 
     def _read_output(self, data: bytes) -> None:
+        if self._world:
+            self._world.look(data)
         if spec()["listing"]:
             self._listing.read(data)
-        elif self._progress:
+        elif self._progress and not self._pytests:  # What a pytest test prints is no result.
             self._progress.read(data)
 
     def _spawn(self, command: list[str], environment: dict[str, str]) -> None:
@@ -86,6 +90,8 @@ class Keeper:
             STREAM_VARIABLE: here.stream,
             "PYTHONPATH": os.pathsep.join(paths),
         }
+        if self._world:
+            variables = {**variables, **self._world.variables}
         if spec()["own_port"]:
             variables = {"MASTER_PORT": str(rank_environment.reserve_port()), **variables}
         reads_googletest = spec()["framework"] in ("auto", "googletest") and not spec()["listing"]
@@ -114,8 +120,10 @@ class Keeper:
             message, descriptors, _, _ = socket.recv_fds(self._inbox, 32, 2)
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-            if message.isdigit():
-                self._watched.setdefault(int(message), []).extend(descriptors)
+            kind, _, pid = message.partition(b" ")
+            if pid.isdigit():
+                self._watched.setdefault(int(pid), []).extend(descriptors)
+                self._pytests.update([int(pid)] if kind == b"pytest" else [])
             return
         data = os.read(source, 1 << 16)
         if source == self._output:
@@ -132,7 +140,7 @@ class Keeper:
     def _drain(self) -> None:
         """Never waits for end-of-file: an orphan may hold the pipe open, and may never stop writing."""
         for _ in range(64):
-            ready = select.select([self._output, self._inbox.fileno()], [], [], 0)[0]
+            ready = select.select([self._inbox.fileno(), self._output], [], [], 0)[0]
             for source in ready:
                 self._serve(source)
             if not ready:
@@ -143,12 +151,13 @@ class Keeper:
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 codes[reaped[0]] = os.waitstatus_to_exitcode(reaped[1])
-        if codes:
-            self._drain()
         for pid in self._watched.keys() - codes.keys():
             process = processes.inspect(pid)
             if process is None or process.exit_code is not None:
                 codes[pid] = process.exit_code if process else None
+        if codes:
+            self._drain()
+            self._pytests -= codes.keys()
         for pid, code in codes.items():
             if pid in self._commands:
                 self._commands[pid] = code

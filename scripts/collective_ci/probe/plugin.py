@@ -52,7 +52,7 @@ def _own_what_follows(pid: int) -> None:
 def _begin(role: str) -> None:
     _own_what_follows(os.getpid())
     emit("session", framework="pytest", role=role, versions=installed_versions())
-    ranks.tell_keeper(os.getpid())
+    ranks.tell_keeper(os.getpid(), kind="pytest")
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -18,14 +18,14 @@ def keeper_address() -> str:
     return f"\0collective-ci.{spec()['id']}.{here.stream}"
 
 
-def tell_keeper(pid: int, descriptors: tuple[int, ...] = ()) -> None:
+def tell_keeper(pid: int, descriptors: tuple[int, ...] = (), *, kind: str = "rank") -> None:
     """Have the keeper note this process's death, and hold the files that capture its output."""
     import socket
 
     with suppress(OSError, RuntimeError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.settimeout(1)
         channel.connect(keeper_address())
-        socket.send_fds(channel, [str(pid).encode()], descriptors)
+        socket.send_fds(channel, [f"{kind} {pid}".encode()], descriptors)
 
 
 def rank_from_environment() -> int | None:

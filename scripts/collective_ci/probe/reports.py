@@ -24,7 +24,10 @@ def _frames(report: Any, config: Any) -> list[tuple[str, int, str]]:
     if crash := getattr(report.longrepr, "reprcrash", None):
         places.append(crash)
     start = str(config.invocation_params.dir)
-    return [(os.path.join(start, str(place.path)), place.lineno, "") for place in reversed(places)][:60]
+    lines = [(str(place.path), place.lineno) for place in places]
+    # An error in collection comes as text only.
+    lines = lines or re.findall(r"^(\S.*\.py):(\d+): in ", clip(str(report.longrepr)), re.MULTILINE)
+    return [(os.path.join(start, path), int(line), "") for path, line in reversed(lines)][:60]
 
 
 def failure(report: Any, config: Any) -> dict[str, Any]:

@@ -43,14 +43,23 @@ def is_ctest(command: str) -> bool:
     return any(os.path.basename(word) == "ctest" for word in words(command))
 
 
-def lone_binary(command: str, cwd: Path, path: str | None) -> Path | None:
-    """The executable, if the command is a lone call of a native one."""
-    program, *_ = _lone_program(command) or [""]
-    found = shutil.which(str(cwd / program) if "/" in program else program, path=path) if program else None
+def _native(word: str, cwd: Path, path: str | None) -> Path | None:
+    found = shutil.which(str(cwd / word) if "/" in word else word, path=path) if word else None
     if found is None or os.path.basename(found).startswith("python") or not os.access(found, os.R_OK):
         return None
     with open(found, "rb") as file:
         return Path(found) if file.read(4) == b"\x7fELF" else None
+
+
+def lone_binary(command: str, cwd: Path, path: str | None) -> Path | None:
+    """The executable, if the command is a lone call of a native one."""
+    program, *_ = _lone_program(command) or [""]
+    return _native(program, cwd, path)
+
+
+def binaries(command: str, cwd: Path, path: str | None) -> list[Path]:
+    """The native executables that the command names."""
+    return [binary for word in words(command) if (binary := _native(word, cwd, path))]
 
 
 def binary_holds(binary: Path, *texts: bytes) -> bool:

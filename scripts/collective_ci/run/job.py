@@ -65,7 +65,9 @@ class JobRun:
         self._compound = not (self.lists_tests or commands.is_only_pytest(command))
         if self.lists_tests:
             self._framework = "googletest"
-        self._refuses_singletons = bool(binary) and phase.settings.launcher in ("local", "torchrun")
+        natives = commands.binaries(command, phase.cwd, environment.get("PATH"))
+        launched = phase.settings.launcher != "none"
+        self._native_mpi = launched and any(commands.binary_holds(b, b"MPI_Init", b"libmpi") for b in natives)
 
     def _selection(self, only: list[str] | None) -> dict[str, Any]:
         again = set(only or ())
@@ -90,6 +92,7 @@ class JobRun:
             "framework": self._framework,
             "listing": purpose == "list",
             "googletest": {"listed": self._listed, "filtered": "--gtest_filter" in self._assignment.command},
+            "native_mpi": self._native_mpi,
             "own_port": settings.workers > 1,
             "warm": settings.warm_ranks and purpose == "first" and settings.launcher == "none",
             "preload": settings.preload,
@@ -117,9 +120,6 @@ class JobRun:
             if self.lists_tests
             else self._assignment.environment
         )
-        if self._refuses_singletons:
-            # A native binary's world cannot be seen from outside, but Open MPI can be told not to run alone.
-            environment = {"OMPI_MCA_ess": "^singleton", **environment}
         junit = JUnitFiles(() if purpose == "list" else settings.junit, self._phase.cwd)
         keeper = Keeper(
             self._context,

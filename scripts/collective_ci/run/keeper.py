@@ -29,6 +29,7 @@ _PLAIN = {
     "framework": "command",
     "listing": False,
     "own_port": False,
+    "native_mpi": False,
     "warm": False,
     "multi_rank_only": False,
     "collective_timeout": None,

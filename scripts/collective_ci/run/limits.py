@@ -11,6 +11,8 @@ from collective_ci.model.journal import StopReason
 _STARTUP_FLOOR, _STARTUP_USUAL = 20, 600
 _EXIT_FLOOR, _EXIT_USUAL = 10, 120
 _LAUNCHER_FLOOR = 60
+# How much later than one rank the others may skip a test.
+_SKIP_SECONDS = 15
 # Until a command shows what it is, it may be a script that is about to start pytest.
 _UNKNOWN_COMMAND_FLOOR = 10
 
@@ -105,6 +107,10 @@ def overdue(launch: Launch, limits: Limits, now: float) -> Breach | None:
         limit = limits.test(attempts[0].test)
         if limit and age(attempts, now) > limit:
             return Breach("test", limit, attempts)
+        if launch.some_skipped(attempts):
+            skipped = max(a.session.seen for a in attempts if a.end)
+            if now - max(skipped, *(a.seen for a in attempts)) > _SKIP_SECONDS:
+                return Breach("failure", attempts=attempts)
     return None if tests else _outside_tests(launch, limits, now)
 
 

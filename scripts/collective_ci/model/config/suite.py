@@ -46,9 +46,9 @@ class Settings(Section):
     test_timeout: Duration | None = None
     """The limit on one test, its fixtures included. Unless set, only the phase's budget limits it."""
     startup_timeout: Duration | None = None
-    """The limit on starting up and on collecting one file: `test-timeout` or 60 s, whichever is longer."""
+    """The limit on starting up and on collecting one file: `test-timeout` unless set, at least 20 s."""
     exit_timeout: Duration | None = None
-    """The limit on leaving after the last test: `test-timeout` unless set, within 10 to 60 s."""
+    """The limit on leaving after the last test: `test-timeout` unless set, within 10 s and 2 min."""
     collective_timeout: TimeoutsByPattern = {}
     """A duration, or test patterns to durations. The first match wins; `null` leaves a test's own alone."""
     extend_timeout: float | None = Field(None, gt=1, le=100)
@@ -56,7 +56,7 @@ class Settings(Section):
     retries: int = Field(0, ge=0, le=10)
     """How often a failed test is run again in fresh processes. A pass on a retry is `flaky`."""
     max_hangs: int = Field(5, ge=1)
-    """Stop a phase once this many tests in a row got stuck without an excuse."""
+    """Stop a phase after this many stuck tests in a row, or four times as many once a test has passed."""
     end_on_proof: bool = True
     """End a test as soon as its ranks are proved to be deadlocked."""
     kills_ranks: Strings = ()

@@ -1,0 +1,38 @@
+"""The size of a native program's MPI world, which cannot be asked for from outside.
+
+Both Open MPI and MPICH can be told to have their rank 0 describe the job when it starts.
+"""
+
+from __future__ import annotations
+
+import re
+
+from .context import here, read_text
+from .journal import emit
+
+_MPICH_SUMMARY = b"==== Various sizes and limits ===="
+_OPEN_MPI_SIZE = re.compile(r"out of a total of (\d+)")
+
+
+class WorldWatch:
+    def __init__(self) -> None:
+        self._file = here.path(f"hosts/{here.stream}.parameters~")
+        self._seen = False
+        self.variables = {
+            "OMPI_MCA_mpi_show_mca_params": "file",
+            "OMPI_MCA_mpi_show_mca_params_file": self._file,
+        }
+        if here.launcher_rank:
+            self.variables["MPIR_CVAR_DEBUG_SUMMARY"] = "1"
+
+    def _report(self, size: int) -> None:
+        self._seen = True
+        emit("world", library="MPI", size=size)
+
+    def look(self, output: bytes = b"") -> None:
+        if self._seen:
+            return
+        if here.launcher_rank and _MPICH_SUMMARY in output:
+            self._report(1)  # It takes itself for rank 0, so it is alone.
+        elif size := _OPEN_MPI_SIZE.search(read_text(self._file)):
+            self._report(int(size[1]))

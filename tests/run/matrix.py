@@ -1,0 +1,73 @@
+"""The fault matrix: each way of starting ranks against each fault. benchmarks/faults.py prints it."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from tests.run import slurm
+from tests.run.project import SUITES
+from tests.support.system import missing, require
+
+#: The cause, and the class of a night that has only this fault.
+FAULTS = {
+    "never_arrives": ("hang", "timeout"),
+    "mismatch": ("collective_mismatch", "timeout"),
+    "assertion": ("assertion", "test"),
+    "segfault": ("crash", "test"),
+    "sigkill": ("crash", "test"),
+    "escapes": ("hang", "timeout"),
+    "holds_the_gil": ("hang", "timeout"),
+}
+PYTEST_COLUMNS = {
+    "torch.multiprocessing": ("fork", {}),
+    "local": ("gloo", {"launcher": "local"}),
+    "torchrun": ("gloo", {"launcher": "torchrun"}),
+    "MPICH": ("mpi", {"launcher": "mpirun"}),
+    "Open MPI": ("mpi", {"launcher": "mpirun"}),
+    "srun": ("mpi", {"launcher": "srun", "launcher_args": "--nodes=2 --mpi=pmi2"}),
+}
+OPEN_MPI = "apt-get install openmpi-bin libopenmpi-dev"
+
+
+def use_open_mpi(project):
+    """The environment's `mpirun` is MPICH's; put the system's first."""
+    mpirun = require("mpirun.openmpi", OPEN_MPI)
+    project.write("bin/mpirun", f'#!/bin/sh\nexec {mpirun} "$@"\n').chmod(0o755)
+    libraries = subprocess.check_output(["mpicc.openmpi", "--showme:libdirs"], text=True).split()
+    project.env |= {
+        "PATH": f"{project.root}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "MPI4PY_MPIABI": "openmpi",
+        "LD_LIBRARY_PATH": ":".join(libraries),
+    }
+
+
+@contextmanager
+def machinery(project, column):
+    project.env |= {"GLOO_SOCKET_IFNAME": "lo", "FI_PROVIDER": "tcp"}
+    project.env |= {"FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm"}
+    project.env |= {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
+    with ExitStack() as stack:
+        if "Open MPI" in column:
+            use_open_mpi(project)
+        if "srun" in column:
+            project.wrapper = stack.enter_context(slurm.cluster())
+        yield
+
+
+def configure_pytest(project, column, faults, seconds, ranks=2):
+    style, keys = PYTEST_COLUMNS[column]
+    project.copy("faults.py")
+    caps = project.cap([f"*[{fault}]" for fault, (cause, _) in FAULTS.items() if cause == "hang"], seconds)
+    project.configure("pytest faults.py", ranks=ranks, **keys, **caps)
+    project.env |= {"STYLE": style, "FAULTS": " ".join(faults)}
+
+
+def build_googletest(folder, *, with_mpi):
+    if not Path("/usr/include/gtest/gtest.h").exists():
+        missing("GoogleTest", "apt-get install libgtest-dev g++")
+    compiler = [require("mpicxx.openmpi", OPEN_MPI), "-DWITH_MPI"] if with_mpi else ["g++"]
+    binary = folder / ("faults_mpi" if with_mpi else "faults")
+    subprocess.run([*compiler, "-g", SUITES / "faults.cc", "-o", binary, "-lgtest", "-pthread"], check=True)
+    return binary

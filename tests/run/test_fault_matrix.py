@@ -1,0 +1,22 @@
+"""Every fault under every way of starting ranks: the right cause and rank, all else kept, no process left."""
+
+import pytest
+
+from collective_ci.model.verdict import Finding, classify
+from tests.run.matrix import FAULTS, PYTEST_COLUMNS, configure_pytest, machinery
+
+
+@pytest.mark.parametrize("column", PYTEST_COLUMNS)
+def test_each_fault_costs_its_own_test_and_nothing_else(project, column):
+    with machinery(project, column):
+        configure_pytest(project, column, FAULTS, seconds=4)
+        night = project.run()
+
+    assert len(night.findings) == len(FAULTS)
+    for fault, (cause, class_) in FAULTS.items():
+        # Between two ranks that disagree, neither is the odd one.
+        assert night.blame(f"[{fault}]") == (cause, [] if fault == "mismatch" else [1]), fault
+        assert classify([Finding.model_validate(night.finding(f"[{fault}]"))]) == class_, fault
+    assert night.verdict["counts"]["passed"] == len(FAULTS) + 1
+    assert night.verdict["complete"]
+    assert night.done.returncode == 124

@@ -1,0 +1,126 @@
+"""Warm ranks give the results of cold ones."""
+
+import pytest
+
+SPAWNS = """
+    def spawn(target, *arguments):
+        context = multiprocessing.get_context("spawn")
+        results = context.Queue()
+        rank = context.Process(target=target, args=(0, results, *arguments))
+        rank.start()
+        rank.join()
+        assert rank.exitcode == 0
+        return results.get()
+
+    def warm(rank, results):
+        results.put("heavy" in sys.modules)
+"""
+
+
+@pytest.fixture
+def light(project):
+    """A stand-in for torch keeps these quick; the last test has the real one."""
+    project.write("torch/__init__.py", "class default_generator:\n    seed = staticmethod(int)")
+    project.write("heavy.py", "import os\nMODE = os.environ.get('MODE')")
+    project.configure(warm_ranks=True, preload=["heavy"], env={"PYTHONPATH": "."})
+    return project
+
+
+def test_a_warm_rank_gets_the_current_environment_folder_path_and_capture(light):
+    light.tests(
+        SPAWNS
+        + """
+    def look(rank, results):
+        print("from the rank")
+        variables = os.environ.get("NOW"), os.environ.get("GONE")
+        results.put(("heavy" in sys.modules, *variables, os.getcwd(), sys.path[0]))
+
+    @pytest.mark.parametrize("word", ["one", "two"])
+    def test_current(word, monkeypatch, tmp_path, capfd):
+        monkeypatch.setenv("NOW", word)
+        monkeypatch.delenv("GONE")
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.syspath_prepend(tmp_path)
+        assert spawn(look) == (True, word, None, str(tmp_path), str(tmp_path))
+        assert capfd.readouterr().out == "from the rank\\n"
+    """
+    )
+    night = light.run(GONE="1")
+    assert (night.class_, [test["note"] for test in night.verdict["tests"]]) == ("pass", [None, None])
+
+
+def test_a_variable_that_an_import_read_is_never_stale(light):
+    light.tests(
+        SPAWNS
+        + """
+    def mode(rank, results):
+        import heavy
+        results.put(heavy.MODE)
+
+    @pytest.mark.parametrize("n", range(7))
+    def test_mode(n, monkeypatch):
+        monkeypatch.setenv("MODE", str(n))
+        assert spawn(mode) == str(n)
+    """
+    )
+    night = light.run()
+    assert (night.class_, {test["note"] for test in night.verdict["tests"]}) == ("pass", {None})
+    assert night.verdict["warnings"] == ["Ranks started cold: MODE changed, and imports read that."]
+
+
+@pytest.mark.parametrize(
+    ("module", "why"),
+    [
+        (
+            "import threading, time\nthreading.Thread(target=time.sleep, args=(600,), daemon=True).start()",
+            "thread",
+        ),
+        ("import torch, types\ntorch.cuda = types.SimpleNamespace(is_initialized=lambda: True)", "device"),
+        ("raise RuntimeError", "`preload` names heavy"),
+    ],
+)
+def test_a_server_that_cannot_be_forked_falls_back_to_cold_and_says_why(light, module, why):
+    light.write("heavy.py", module)
+    light.tests(SPAWNS + "\n    def test_cold(): assert not spawn(warm)")
+    night = light.run()
+    assert night.class_ == "pass"
+    assert why in night.verdict["warnings"][0]
+
+
+def test_only_new_failures_are_confirmed_cold_and_a_cold_pass_is_a_pass(light):
+    light.tests(
+        SPAWNS
+        + """
+    def note(name):
+        open("calls", "a").write(f"{name}:{'warm' if spawn(warm) else 'cold'} ")
+    def test_only_warm(): assert not spawn(warm)
+    @pytest.mark.parametrize("n", range(2))
+    def test_real(n):
+        note("real")
+        assert False
+    def test_known():
+        note("known")
+        assert False
+    """
+    )
+    light.write("known.yml", "[{test: test_known}]")
+    light.configure(warm_ranks=True, preload=["heavy"], env={"PYTHONPATH": "."}, known_failures="known.yml")
+    night = light.run()
+    assert list(night.outcomes.values()) == ["passed", "failed", "failed", "known"]
+    assert "passed on cold" in night.verdict["tests"][0]["note"]
+    assert (light.root / "calls").read_text().split() == ["real:warm", "real:warm", "known:warm", "real:cold"]
+
+
+def test_pytorchs_harness_fails_the_same_warm_and_cold_and_a_hang_restarts_nothing(project):
+    project.copy("pytorch_style.py")
+    project.configure(
+        "pytest pytorch_style.py", warm_ranks=True, timeout="8m", env={"GLOO_SOCKET_IFNAME": "lo"}
+    )
+    night = project.run()
+    assert night.blame("test_2_killed") == ("crash", [1])
+    assert night.blame("test_3_wrong") == ("assertion", [1])
+    assert "said by a rank" in night.finding("test_3_wrong")["evidence"]
+    assert night.blame("test_4_deadlocks") == ("collective_mismatch", [])
+    assert (night.verdict["counts"]["passed"], night.verdict["warnings"]) == (2, [])
+    assert night.done.stdout.count("also failed on cold ranks") == 3
+    assert len(list((night.folder / "logs").iterdir())) == 2
