@@ -158,11 +158,9 @@ jobs:
         with:
           name: ${{ needs.plan.outputs.artifact }}
           path: collective-ci-bisect
-      - name: Keep the answer, and not the verdicts of the tries
+      - name: Check that there is an answer, or triage would take this for a silent night
         shell: bash
-        run: |
-          find collective-ci-bisect -type f ! -name bisect.json -delete
-          find collective-ci-bisect -name bisect.json | grep .
+        run: find collective-ci-bisect -name bisect.json | grep .
       - uses: $/actions/triage
         with:
           config: ${{ inputs.config }}

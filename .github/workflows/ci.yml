@@ -13,7 +13,7 @@ concurrency:
 
 jobs:
   check:
-    runs-on: ubuntu-22.04 # Later images do not let a user make the namespaces that act and Slurm are tested in.
+    runs-on: ubuntu-latest
     timeout-minutes: 45
     permissions:
       contents: read # the checkout
@@ -24,7 +24,8 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - run: bash .ci/run
+      - name: Check as root, which slurmd needs
+        run: sudo env "PATH=$PATH" bash .ci/run
 
   demo:
     strategy:

@@ -20,6 +20,8 @@ inputs:
     description: A folder with the results of the night that failed.
   timeout:
     description: "The budget of the search, such as `2h`. Default: the config's."
+  repeat:
+    description: "How often to repeat before blaming a night. Default: the config's."
   env:
     description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
   secret-env:
@@ -38,12 +40,18 @@ outputs:
   status:
     description: "`found`, `range`, `not_reproducible`, `out_of_time` or `inconclusive`."
     value: ${{ steps.bisect.outputs.status }}
+  side:
+    description: "What broke it: `wheels`, `commits` or `both`."
+    value: ${{ steps.bisect.outputs.side }}
   last-good:
     description: A date or a commit.
     value: ${{ steps.bisect.outputs.last-good }}
   first-bad:
     description: A date or a commit.
     value: ${{ steps.bisect.outputs.first-bad }}
+  packages:
+    description: The packages that differ between the two, as a JSON list.
+    value: ${{ steps.bisect.outputs.packages }}
 
 runs:
   using: composite
@@ -83,5 +91,6 @@ runs:
         COLLECTIVE_CI_OPTION_FINGERPRINT: ${{ inputs.fingerprint }}
         COLLECTIVE_CI_OPTION_RESULTS: ${{ inputs.results }}
         COLLECTIVE_CI_OPTION_TIMEOUT: ${{ inputs.timeout }}
+        COLLECTIVE_CI_OPTION_REPEAT: ${{ inputs.repeat }}
         COLLECTIVE_CI_OPTION_OUT: ${{ inputs.out }}
       run: exec bash "$GITHUB_ACTION_PATH/../../scripts/bootstrap.sh" bisect --history "$RUNNER_TEMP/history"

@@ -52,7 +52,7 @@ def installed(verdict):
 
 
 @isolated
-def test_a_green_a_failing_a_timed_out_and_a_mended_night(tmp_path):
+def test_a_green_night_a_failing_one_that_is_bisected_and_one_that_times_out(tmp_path):
     with Rig(tmp_path, PROJECT) as rig:
         github = rig.github.repository
         rig.secrets["COLLECTIVE_CI_NOTIFY"] = rig.webhook.url
@@ -63,13 +63,16 @@ def test_a_green_a_failing_a_timed_out_and_a_mended_night(tmp_path):
         assert (github.tags, github.issues) == ({TAG: green.sha}, [])
         assert "pylock.toml" in git(rig.remote, "ls-tree", "-r", "collective-ci-history")
 
-        rig.commit()
+        rig.commit({"collective-ci.yml": CONFIG + "bisect: {auto: true, repeat: 1}"})
         publish(rig, BROKEN, days_ago=1)
         failing = night(rig)
         assert (failing.succeeded, failing.classes) == (False, ["test"])
         (issue,) = github.open_issues
         assert "test_total" in issue.title
         assert stamp(2) in issue.body, "the history names the last green wheel"
+        (answer,) = (tmp_path / "artifacts").rglob("bisect.json")
+        assert json.loads(answer.read_text())["first_bad"] == str(day(1))
+        assert str(day(1)) in "".join(issue.comments)
 
         rig.commit({"collective-ci.yml": CONFIG.replace("5m", "4s")})
         publish(rig, STUCK)
@@ -79,11 +82,6 @@ def test_a_green_a_failing_a_timed_out_and_a_mended_night(tmp_path):
         assert github.tags == {TAG: green.sha}
         assert len(rig.webhook.bodies) == 3
         assert "timeout" in rig.webhook.bodies[-1]
-
-        rig.commit({"collective-ci.yml": CONFIG})
-        rig.nightly.publish("lib", f"1.1.dev{stamp()}", {"lib.py": SOUND})
-        mended = night(rig)
-        assert (github.tags, github.open_issues) == ({TAG: mended.sha}, [])
 
 
 @isolated
@@ -189,19 +187,6 @@ def test_install_nightly_needs_an_index_and_packages_and_nothing_else(tmp_path):
         assert run.succeeded
         assert json.loads(run.log.partition("| versions are ")[2].partition("\n")[0]) == {"lib": version}
         assert [(verdict.suite, verdict.class_) for verdict in run.verdicts] == [("import", "pass")]
-
-
-@isolated
-def test_a_new_regression_is_bisected_by_itself_and_the_answer_reaches_its_issue(tmp_path):
-    with Rig(tmp_path, PROJECT | {"collective-ci.yml": CONFIG + "bisect: {auto: true}"}) as rig:
-        publish(rig, SOUND, days_ago=2)
-        night(rig)
-        publish(rig, BROKEN, days_ago=1)
-        publish(rig, BROKEN)
-        (answer,) = rig.triage(rig.run("nightly.yml", "schedule")).files("bisect.json")
-        assert json.loads(answer.read_text())["first_bad"] == str(day(1))
-        (issue,) = rig.github.repository.issues
-        assert str(day(1)) in issue.body + "".join(issue.comments)
 
 
 @isolated

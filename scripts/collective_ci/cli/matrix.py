@@ -50,7 +50,4 @@ def resolve_job(config: Config, suite: ResolvedSuite, runner: Any) -> Job:
 
 
 def bisect_job(config: Config, suite: ResolvedSuite, runner: Any) -> Job:
-    """The last try may start just before the search's budget ends."""
-    return _job(
-        suite, config.file.bisect.timeout + _install_seconds(config, suite) + suite.time_limit, runner
-    )
+    return _job(suite, config.file.bisect.timeout, runner)
