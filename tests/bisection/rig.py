@@ -1,6 +1,7 @@
 """A project in git, a nightly index, and the real command between them."""
 
 import contextlib
+import itertools
 import sysconfig
 
 import yaml
@@ -35,6 +36,7 @@ class Rig(contextlib.ExitStack):
         self.out = self.root / "collective-ci-results"
         self.history = folder / "history"
         self.counter = folder / "runs"
+        self._numbers = itertools.count()
         self.nightly = self.enter_context(Index())
         self.releases = self.enter_context(Index())
         self.env = {"COLLECTIVE_CI_CACHE": folder / "cache", "RUNS": self.counter}
@@ -68,8 +70,7 @@ class Rig(contextlib.ExitStack):
             self.nightly.publish(name, version(days_ago), {f"{name}.py": source}, **options)
 
     def commit(self, files=None):
-        self.commits = getattr(self, "commits", 0) + 1
-        return commit(self.root, {"number": str(self.commits), **(files or {})})
+        return commit(self.root, {"number": str(next(self._numbers)), **(files or {})})
 
     def git(self, *arguments):
         return git(self.root, *arguments)

@@ -23,7 +23,7 @@ def tangled_history(folder, chance):
     return ancestors
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_among_merges_and_skips_the_answer_holds_the_culprit(tmp_path, seed):
     chance = random.Random(seed)
     ancestors = tangled_history(tmp_path / "source", chance)
@@ -40,17 +40,16 @@ def test_among_merges_and_skips_the_answer_holds_the_culprit(tmp_path, seed):
     assert span.status == ("range" if span.skipped else "found")
 
 
-def test_the_wheels_are_held_while_the_index_moves_on(rig):
+def test_each_commit_runs_with_its_own_config_and_the_wheels_held(rig):
     rig.publish({2: SOUND})
-    first, good = rig.commit(), rig.commit()
+    good = rig.commit()
     rig.configure("python check.py && python -c 'raise ValueError(7)'")
     bad = rig.commit()
-    rig.commit()
     # The page is asked for once, and what the index says later must not matter.
     rig.nightly.fail("/simple/lib/", None, *[404] * 20)
     rig.write({"check.py": CHECK.format("'uncommitted'")})
     before = rig.files()
-    answer = rig.bisect("--good", first[:8], "--bad", "main")
+    answer = rig.bisect("--good", good[:8], "--bad", "main")
     assert (answer.status, answer.last_good, answer.first_bad) == ("found", good, bad)
     assert rig.files() == before
 

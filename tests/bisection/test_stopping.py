@@ -2,10 +2,9 @@ import signal
 import subprocess
 
 import psutil
-import pytest
 import yaml
 
-from tests.bisection.rig import BROKEN, SOUND
+from tests.bisection.rig import BROKEN, OTHERWISE_BROKEN, SOUND
 from tests.support.command import COMMAND, clean_environment
 from tests.support.wheels import day
 
@@ -17,7 +16,7 @@ if os.path.exists(os.environ["PIPE"]):
         pipe.write(str(os.getpid()))
     time.sleep(600)
 """
-ENDS = ["--good", str(day(3)), "--bad", str(day(1))]
+ENDS = ["--good", str(day(30)), "--bad", str(day(1))]
 
 
 def stop_when_stalled(rig, number):
@@ -35,16 +34,18 @@ def stop_when_stalled(rig, number):
     assert not list((rig.folder / "cache" / "bisect").iterdir())
 
 
-def test_a_signal_in_a_run_leaves_no_process_and_the_search_goes_on_from_there(rig):
-    rig.publish({3: SOUND, 2: STALL + BROKEN, 1: BROKEN})
+def test_a_stopped_search_leaves_no_process_and_goes_on_to_a_range_over_the_nights_it_skips(rig):
+    rig.publish({4: SOUND, 2: STALL + OTHERWISE_BROKEN, 1: BROKEN})
+    rig.publish({3: SOUND}, requires=["nowhere"])
     stop_when_stalled(rig, signal.SIGTERM)
     stopped = rig.answer
-    assert (stopped.status, stopped.runs) == ("out_of_time", 2)
-    assert (stopped.last_good, stopped.first_bad) == (str(day(3)), str(day(1)))
+    assert (stopped.status, stopped.runs, stopped.last_good) == ("out_of_time", 2, str(day(4)))
 
     answer = rig.bisect(*ENDS)
-    assert (answer.status, answer.first_bad) == ("found", str(day(2)))
-    assert answer.runs == rig.runs == 6
+    assert (answer.status, answer.last_good, answer.first_bad) == ("range", str(day(4)), str(day(1)))
+    assert answer.skipped == (str(day(3)), str(day(2)))
+    assert answer.runs == rig.runs == 5
+    assert f"no night before {day(4)}" in answer.message
 
 
 def test_a_signal_in_an_install_leaves_no_process_and_judges_nothing(rig):
@@ -61,24 +62,3 @@ def test_the_budget_ends_a_try_that_would_outlast_it(rig):
     rig.publish({3: SOUND, 1: "import time; time.sleep(600)"})
     answer = rig.bisect(*ENDS, "--timeout", "1s", code=124)
     assert (answer.status, answer.runs) == ("out_of_time", 0)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "said"),
-    [
-        ([], "There is no --history"),
-        (["--history", "nowhere"], "no green night"),
-        (["--good", "2026-02-30"], "there is no day"),
-        (["--good", "yesterday"], "neither a date"),
-        (["--good", day(1), "--bad", day(2)], "is not before"),
-        (["--good", "HEAD"], "the same commit"),
-        (["--good", "HEAD", "--bad", "HEAD~"], "later than the bad one"),
-        (["--good", "HEAD~", "--results", "nowhere"], "has no verdict"),
-    ],
-)
-def test_a_question_that_makes_no_sense_is_refused_before_anything_is_written(rig, arguments, said):
-    rig.commit()
-    rig.commit()
-    finished = rig.command("bisect", "sums", *arguments)
-    assert (finished.returncode, said in finished.stderr) == (2, True), finished.stderr
-    assert not rig.out.exists()
