@@ -33,9 +33,41 @@ NAME = "acme/widgets"
 SERVER = "http://127.0.0.1:9"
 REPOSITORY = {"full_name": NAME, "default_branch": "main"}
 STAND_INS = Path(__file__).with_name("stand_ins")
-_INSIDE = "ACT_TESTS_ARE_ISOLATED"
-_IMPORTS = "import github, collective_ci.cli.install, collective_ci.cli.run, collective_ci.cli.triage"
+_INSIDE = "ACT_TESTS_SHARE"  # Set inside the namespace, to the folder that `_prepare` filled.
+_IMPORTS = """
+import apprise, github
+from collective_ci.cli import bisect, install, run, triage
+apprise.Apprise("json://127.0.0.1")
+"""
 _PRODUCT = ("action.yml", "actions", "install-nightly", ".github", "requirements", "scripts", "templates")
+
+
+@functools.cache
+def _prepare(folder):
+    """A copy of the product and a tool for all tests, with the bytecode that each job would write again."""
+    product, tool = folder / "product", folder / "tool"
+    product.mkdir(parents=True)
+    for name in _PRODUCT:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, product / name)
+    for path in product.rglob("*.yml"):
+        # act does not know `$/`.
+        path.write_text(re.sub(r"uses: \$/(\S+)", r"uses: org/collective-ci/\1@v1", path.read_text()))
+    unchecked = PycInvalidationMode.UNCHECKED_HASH
+    compileall.compile_dir(product / "scripts", quiet=1, force=True, invalidation_mode=unchecked)
+    environment = clean_environment(RUNNER_TEMP=tool, COLLECTIVE_CI_WHEELHOUSE=wheelhouse())
+    subprocess.run(["bash", product / "scripts/bootstrap.sh", "--version"], env=environment, check=True)
+    (python,) = tool.glob("*/venv/bin/python")
+    subprocess.run([python, "-Ic", _IMPORTS], check=True)
+    next(tool.rglob("collective_ci_source.pth")).unlink()
+    return folder
+
+
+def _mapping_flags(product):
+    mapped = {"org/collective-ci@v1": product}
+    for path in product.rglob("*.yml"):
+        for address, action in re.findall(r"uses: (actions/([\w-]+)@\w+)", path.read_text()):
+            mapped[address] = STAND_INS / action
+    return [f"--local-repository={SERVER}/{address}={folder}" for address, folder in mapped.items()]
 
 
 def isolated(test):
@@ -51,12 +83,13 @@ def isolated(test):
         unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
         if subprocess.run([*unshare, "true"], capture_output=True).returncode:
             missing("The right to make a network namespace", "sysctl kernel.unprivileged_userns_clone=1")
+        shared = _prepare(fixtures["tmp_path"].parent / "under-act")
         node = os.environ["PYTEST_CURRENT_TEST"].removesuffix(" (call)")
         again = [sys.executable, "-m", "pytest", "-q", "--basetemp", fixtures["tmp_path"] / "inside", node]
         done = subprocess.run(
             [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *again],
             cwd=ROOT,
-            env=clean_environment(**{_INSIDE: 1, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}),
+            env=clean_environment(**{_INSIDE: shared, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}),
             capture_output=True,
             text=True,
             timeout=900,
@@ -130,36 +163,8 @@ class Rig(ExitStack):
             "RELEASES": self.releases.url,
         }
         self.secrets = {"GITHUB_TOKEN": "token-of-the-fake"}
-        self._mapped = self._copy_product()
-        self._set_up_tool()
+        self._shared = Path(os.environ[_INSIDE])
         self._runs = 0
-
-    def _copy_product(self):
-        """The flags that map each `uses:` to a folder."""
-        product = self.folder / "product"
-        product.mkdir()
-        for name in _PRODUCT:
-            (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, product / name)
-        mapped = {"org/collective-ci@v1": product}
-        for path in product.rglob("*.yml"):
-            # act does not know `$/`.
-            text = re.sub(r"uses: \$/(\S+)", r"uses: org/collective-ci/\1@v1", path.read_text())
-            path.write_text(text)
-            for address, action in re.findall(r"uses: (actions/([\w-]+)@\w+)", text):
-                mapped[address] = STAND_INS / action
-        return [f"--local-repository={SERVER}/{address}={folder}" for address, folder in mapped.items()]
-
-    def _set_up_tool(self):
-        """Once for all jobs, with the bytecode that each of them would write again."""
-        product, tool = self.folder / "product", self.folder / "tool"
-        environment = clean_environment(RUNNER_TEMP=tool, COLLECTIVE_CI_WHEELHOUSE=wheelhouse())
-        subprocess.run(["bash", product / "scripts/bootstrap.sh", "--version"], env=environment, check=True)
-        (python,) = tool.glob("*/venv/bin/python")
-        subprocess.run([python, "-Ic", _IMPORTS], check=True)
-        compileall.compile_dir(
-            product / "scripts", quiet=1, force=True, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH
-        )
-        next(tool.rglob("collective_ci_source.pth")).unlink()
 
     def commit(self, files=()):
         return commit(self.checkout, files)
@@ -180,7 +185,7 @@ class Rig(ExitStack):
             "GITHUB_RUN_ID": self._runs,
             "COLLECTIVE_CI_WHEELHOUSE": wheelhouse(),
             "STAND_IN_ARTIFACTS": artifacts,
-            "STAND_IN_TOOL": self.folder / "tool",
+            "STAND_IN_TOOL": self._shared / "tool",
             "STAND_IN_CHECKOUT": self.checkout,
             **self.variables,
         }
@@ -197,7 +202,7 @@ class Rig(ExitStack):
                 "-P ubuntu-latest=-self-hosted -P gpu=-self-hosted --action-offline-mode --pull=false"
             ),
             *shlex.split("--container-daemon-socket - --no-cache-server --no-skip-checkout"),
-            *self._mapped,
+            *_mapping_flags(self._shared / "product"),
             *(f"--env={name}={value}" for name, value in variables.items()),
             *(f"--secret={name}={value}" for name, value in self.secrets.items()),
         ]
