@@ -139,6 +139,20 @@ def test_after_a_failed_install_nothing_runs(project, record, cause):
     assert not (project.root / "ran").exists()
 
 
+def test_a_cancelled_install_is_a_cancel_and_no_failure(project):
+    project.write("collective-ci-results/install.json", '{"ok": false, "cancelled": true}')
+    project.configure("true")
+    night = project.run()
+    assert (night.class_, night.findings) == ("cancelled", [])
+
+
+def test_a_pass_without_the_configs_install_is_no_proof(project):
+    project.configure("true", install={"packages": ["pytest"]})
+    verdict = project.run().verdict
+    assert (verdict["class"], verdict["filtered"]) == ("pass", True)
+    assert "unproved" in verdict["warnings"][0]
+
+
 def test_secrets_reach_no_file(project):
     project.tests("""
         @pytest.mark.parametrize("word", [os.environ["HF_TOKEN"]])

@@ -158,7 +158,11 @@ def test_a_collection_error_is_gone_once_the_tests_below_it_ran(rig, broken):
 
 
 def test_a_command_that_failed_before_it_reported_tests_is_mended_once_it_reports_them(rig):
-    rig.play(verdict(finding("make test", "unknown"), tests=(), outcomes={"make test": "failed"}))
+    rig.play(
+        verdict(
+            finding("make test", "unknown", whole_command=True), tests=(), outcomes={"make test": "failed"}
+        )
+    )
     assert rig.play(verdict(outcomes={A: "skipped"}, tests=(), min_tests=0)).closed == []
     assert rig.play(verdict()).closed == [1]
 

@@ -133,7 +133,7 @@ def _prepare(arguments: argparse.Namespace) -> list[SuiteRun]:
             root=config.root,
             invocation=[suite.name, *(["--scope", suite.scope] if suite.scope else [])],
             config=str(arguments.config) if arguments.config not in (None, Path(CONFIG_FILE)) else None,
-            expects_install=bool(suite.suite.install or config.file.install),
+            has_shared_install=config.file.install is not None,
         )
         runs.append(SuiteRun(suite, own))
     return runs

@@ -190,8 +190,11 @@ def conclude(night: Night) -> Verdict:
         *review_entries(night.known_failures, tests, header.started.date(), whole_suite=whole_suite),
     ]
     spoke = night.ended or night.cancelled
+    class_ = classify(findings, cancelled=night.cancelled) if spoke else "unclassified"
     update = {
-        "class_": classify(findings, cancelled=night.cancelled) if spoke else "unclassified",
+        "class_": class_,
+        # A pass on unproved wheels must close no issue and move no tag. A failure on them is still news.
+        "filtered": header.filtered or (header.unproved and class_ == "pass"),
         "complete": complete and night.ended,
         "cancelled": night.cancelled,
         "seconds": round(night.latest - header.started.timestamp(), 3),

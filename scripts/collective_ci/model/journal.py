@@ -29,6 +29,8 @@ class RunHeader(Document):
     shard: Shard | None = None
     sha: str | None = None
     filtered: bool = False
+    unproved: bool = False
+    """The config has an install for this suite, and the run found none."""
     started: dt.datetime
     budgets: dict[str, float] = {}
     min_tests: int = 1

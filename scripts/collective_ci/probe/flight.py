@@ -86,8 +86,8 @@ def current() -> dict[str, Any]:
         return {}
 
 
-def from_dump_file(path: str) -> dict[str, Any]:
-    """What NCCL's or RCCL's watchdog wrote before it ended a rank."""
+def from_dump_file(path: str, known: dict[str, list[int]]) -> dict[str, Any]:
+    """What NCCL's or RCCL's watchdog wrote before it ended a rank. `known`: the groups' members."""
     if not os.path.isfile(path) or os.path.getsize(path) > _DUMP_LIMIT:
         return {}
     import pickle
@@ -99,7 +99,7 @@ def from_dump_file(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
             dump = PlainData(file).load()
-        members = {name: json.loads(group["ranks"]) for name, group in dump["pg_config"].items()}
-        return summarise(dump["entries"], members)
+        listed = {name: json.loads(group["ranks"]) for name, group in dump["pg_config"].items() if name}
+        return summarise(dump["entries"], {**listed, **known})
     except (OSError, EOFError, KeyError, TypeError, ValueError, pickle.UnpicklingError):
         return {}

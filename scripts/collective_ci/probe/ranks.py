@@ -65,8 +65,11 @@ def dump_prefix(owner: int) -> str:
 def obituary(pid: int) -> dict[str, Any]:
     """What a process that ended badly left behind."""
     state = watcher.state_of(pid)
-    if state and (groups := flight.from_dump_file(f"{dump_prefix(pid)}{state['rank']}")):
-        state["groups"] = groups
+    if state:
+        known = {name: group["members"] for name, group in state.get("groups", {}).items()}
+        state["groups"] = flight.from_dump_file(f"{dump_prefix(pid)}{state['rank']}", known) or state.get(
+            "groups"
+        )
     return {"stack": fatal_stack(pid), "state": state}
 
 

@@ -24,7 +24,7 @@ class RunOptions:
     """The arguments of `run` that select this suite, for the command that reproduces a finding."""
     config: str | None = None
     """The config file, where it is not the usual one."""
-    expects_install: bool = False
+    has_shared_install: bool = False
     follow_output: bool = False
 
 

@@ -30,8 +30,9 @@ from collective_ci.run.workspace import Workspace, exclusively
 
 _UNFINISHED = "The install did not finish. Read its log, and run `collective-ci install` again."
 _NOT_INSTALLED = (
-    "The config has an `install`, and no install.json was found, so the tests ran on whatever is on PATH. "
-    "Run `collective-ci install` first, with the same --out."
+    "The config has an `install` for this suite, and its install.json was not found, so the wheels are "
+    "unproved and a pass moves no tag. Run `collective-ci install` first, with the same --out, and with the "
+    "suite's name if the install is its own."
 )
 
 
@@ -96,6 +97,9 @@ class SuiteRun:
             shard=options.shard,
             sha=options.sha or _git(options.root, "--verify", "HEAD") or os.environ.get("GITHUB_SHA"),
             filtered=bool(options.only or (install and (install.date or install.outdated))),
+            unproved=not (path and path.parent != options.out)
+            if settings.install
+            else options.has_shared_install and path is None,
             started=dt.datetime.now(dt.timezone.utc),
             budgets={name: phase.timeout for name, phase in suite.phases.items()},
             # A run that is narrowed by hand cannot reach the suite's floor, but must still run something.
@@ -119,13 +123,16 @@ class SuiteRun:
 
     def _run_all(self, context: RunContext) -> None:
         install, settings = self.header.install, self.suite.suite
+        if install and install.cancelled:
+            context.record("cancel")
+            return
         if install and not install.ok:
             failure = install.failure or InstallFailure(
                 cause="install", message=_UNFINISHED, subject="unfinished"
             )
             context.find(failure.cause, failure.message, failure.subject or failure.message)
             return
-        if install is None and self.options.expects_install:
+        if self.header.unproved:
             context.warn(_NOT_INSTALLED)
         context.workspace.prepare()
         steps.run_setup(context, settings)

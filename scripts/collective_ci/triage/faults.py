@@ -1,7 +1,6 @@
 """A night's faults, and what it takes to show that one is gone."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,18 +82,14 @@ class Evidence:
         self.merged = merged
         self.verdict: Verdict = merged.verdict
         self._counted = [finding for finding in self.verdict.findings if finding.counts]
-        sizes = Counter(test.phase for test in self.verdict.tests)
-        self._phases = {*sizes, *(phase.name for phase in self.verdict.phases)}
-        self._lone = {(test.phase, test.id) for test in self.verdict.tests if sizes[test.phase] == 1}
+        self._phases = {*(t.phase for t in self.verdict.tests), *(p.name for p in self.verdict.phases)}
         self.fingerprints = {storable(finding.fingerprint) for finding in self.verdict.findings}
         """Flaky and excused ones too: a fault that shows in any form is not gone."""
 
     def _key(self, finding: Finding) -> str:
         """A command that fails before it reports tests counts as one. Once mended, it is not listed."""
         key = digest(finding.phase, finding.test)
-        of_pytest = re.search(r"::|^\S+\.py$", finding.test or "")
-        stands_for_its_phase = (finding.phase, finding.test) in self._lone and not of_pytest
-        return f"{key}/{digest(finding.phase)}" if stands_for_its_phase else key
+        return f"{key}/{digest(finding.phase)}" if finding.whole_command else key
 
     def watch(self, findings: Sequence[Finding]) -> Watch:
         tests: list[str] = []
