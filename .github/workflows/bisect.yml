@@ -105,6 +105,12 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
           submodules: ${{ inputs.submodules }}
+      - name: Let git read the checkout, which in a container belongs to another user
+        if: matrix.job.container
+        shell: bash
+        run: |
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+          git config --global --add safe.directory "$GITHUB_WORKSPACE/.git"
       - if: inputs.run-id != ''
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:

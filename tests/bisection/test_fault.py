@@ -23,6 +23,11 @@ def verdict(*findings, outcome="passed", test=TEST):
     ("seen", "outcome"),
     [
         (verdict(), "good"),
+        (verdict(finding("1:other", "test_b.py", "import_error")), "good"),
+        (
+            verdict(finding("1:other", "test_a.py", "import_error"), outcome="failed", test="test_a.py"),
+            "skip",
+        ),
         (verdict(finding("1:other"), finding("1:ours")), "bad"),
         (verdict(finding("1:ours", excused=True), outcome="known"), "bad"),
         (verdict(finding("1:ours", flaky=True), outcome="flaky"), "flaky"),

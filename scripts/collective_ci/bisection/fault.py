@@ -64,6 +64,12 @@ def judge_verdict(verdict: Verdict, fault: Fault | None, *, narrowed: bool) -> t
     own = {test.outcome for test in verdict.tests if fault and fault.covers(test.id)}
     if narrowed and not own and verdict.complete and all(f.cause == "too_few_tests" for f in others):
         return "good", ABSENT
+    # A file that fails to import is reported whatever was selected, and says nothing about these tests.
+    elsewhere = all(
+        f.cause == "import_error" and f.test and fault and not fault.covers(f.test) for f in others
+    )
+    if narrowed and own == {"passed"} and others and elsewhere:
+        return "good", ""
     if verdict.class_ != "pass":
         how = f"{others[0].cause}: {headline(others[0].message)}" if others else verdict.class_
         return "skip", f"it fails in another way, with {how}"
