@@ -8,6 +8,7 @@ import pickle
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .context import here, spec
@@ -31,6 +32,7 @@ _READ_NATIVELY = (
 # PyTorch's harness sets these anew for each test, and reads them only when a test runs.
 _SET_PER_TEST = ("PYTORCH_TEST_", "PYTEST_CURRENT_TEST")
 _WORTH_PRELOADING = ("torch", "numpy", "sympy", "pytest", "_pytest", "expecttest", "hypothesis", "unittest")
+_HARNESSES = "torch.testing._internal.common_"
 _MOST_DESCRIPTORS = 240
 _MOST_SERVERS = 4
 
@@ -106,6 +108,14 @@ class _Supply:
         self._server: _Server | None = _Server()
         self._servers = 1
 
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        """On `sys.meta_path`: the server starts on the harness when pytest does, not at the first test."""
+        if name.startswith(_HARNESSES) and self.pid == os.getpid() and self._lock.acquire(blocking=False):
+            with suppress(OSError):
+                if self._server:
+                    send(self._server.channel, {"modules": [name]})
+            self._lock.release()
+
     def fork(self, descriptors: list[int]) -> int | None:
         with self._lock:
             while self._server:
@@ -135,6 +145,7 @@ def prepare() -> None:
     """Start the server now, so that it imports while pytest collects."""
     global _supply
     _supply = _Supply()
+    sys.meta_path.insert(0, _supply)
 
 
 def _close(*descriptors: int) -> None:

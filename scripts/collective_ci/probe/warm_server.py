@@ -54,6 +54,7 @@ class _Imports:
         self._tried.update(wanted)
         if not wanted:
             return
+        gc.disable()  # Imports make next to no garbage, and looking for it slows them.
         with self._noting_reads():
             for name in wanted:
                 try:
@@ -63,6 +64,7 @@ class _Imports:
                         self.failed = f"`preload` names {name}, which raised {type(error).__name__}"
         # The collector would otherwise touch, and so copy, every page in every rank.
         gc.freeze()
+        gc.enable()
 
     def set_by_imports(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if self.environment.get(name) != value}
@@ -190,6 +192,8 @@ class _Server:
     def _serve(self, channel: socket.socket) -> None:
         request, descriptors = receive(channel)
         self._imports.load([*request["modules"], *read_text(_learnt_file()).split()])
+        if not descriptors:
+            return
         reply = _refusal(self._imports, request["environment"])
         if reply is None:
             own = self._imports.set_by_imports()
