@@ -12,6 +12,7 @@ from collective_ci.cli import github
 from collective_ci.diagnose.launch import Result
 from collective_ci.model.durations import format_duration
 from collective_ci.model.verdict import Finding
+from collective_ci.report.files import compile_templates
 from collective_ci.report.finding import headline
 from collective_ci.report.text import log_text, one_line, truncate
 from collective_ci.run.options import Observer
@@ -74,6 +75,7 @@ class LogProgress(Observer):
             self._say(f"  {truncate(headline(finding).splitlines()[0], 300)}")
 
     def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
+        compile_templates()
         for test, seconds in tests:
             if seconds > self._noticed.get(test, _SLOW_SECONDS):
                 self._noticed[test] = 2 * seconds
@@ -112,6 +114,7 @@ class TerminalProgress(LogProgress):
         super().step_ended()
 
     def running(self, tests: Sequence[tuple[str, float]], selected: int) -> None:
+        compile_templates()
         if self._bar:
             oldest = max(tests, key=lambda test: test[1], default=None)
             doing = f"{one_line(oldest[0])[-60:]} ({oldest[1]:.0f} s)" if oldest else ""

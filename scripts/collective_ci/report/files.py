@@ -1,5 +1,6 @@
 """Write a verdict's reports."""
 
+from functools import cache
 from pathlib import Path
 
 from collective_ci.model.files import write_atomically
@@ -10,7 +11,7 @@ from collective_ci.report.junit import junit_xml
 from collective_ci.report.overview import Overview, overview
 from collective_ci.report.page import report_html
 from collective_ci.report.past import read_past
-from collective_ci.report.text import render_within
+from collective_ci.report.text import render_within, template
 
 SUMMARY_FILE = "summary.md"
 JUNIT_FILE = "junit.xml"
@@ -21,6 +22,13 @@ SUMMARY_LIMIT = 128 * 1024
 
 def summary_markdown(view: Overview) -> str:
     return render_within("summary.md.j2", SUMMARY_LIMIT, view=view, verdict=view.verdict, describe=describe)
+
+
+@cache
+def compile_templates() -> None:
+    """A caller with time on its hands can have this done before the reports are due."""
+    template("summary.md.j2")
+    template("report.html.j2")
 
 
 def write_reports(verdict: Verdict, folder: Path, history: SuiteHistory | None) -> None:

@@ -37,8 +37,10 @@ _NOT_INSTALLED = (
 
 
 def _git(folder: Path, *arguments: str) -> str | None:
+    # In a container the checkout belongs to another user, and git would refuse it.
+    git = ["git", "-c", "safe.directory=*", "rev-parse"]
     with suppress(OSError, subprocess.SubprocessError):
-        done = subprocess.run(["git", "rev-parse", *arguments], cwd=folder, capture_output=True, timeout=20)
+        done = subprocess.run([*git, *arguments], cwd=folder, capture_output=True, timeout=20)
         return os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
     return None
 
