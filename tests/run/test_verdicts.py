@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from junitparser import JUnitXml
@@ -151,6 +152,11 @@ def test_a_pass_without_the_configs_install_is_no_proof(project):
     verdict = project.run().verdict
     assert (verdict["class"], verdict["filtered"]) == ("pass", True)
     assert "unproved" in verdict["warnings"][0]
+
+    project.write("collective-ci-results/install.json", json.dumps({"ok": True, "python": sys.executable}))
+    night = project.run()
+    assert night.causes == ["install"]
+    assert "collective-ci install s`" in night.findings[0]["message"]
 
 
 def test_secrets_reach_no_file(project):

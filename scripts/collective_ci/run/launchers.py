@@ -63,7 +63,9 @@ def starts(settings: Settings, environment: Environment, keeper: Sequence[str]) 
     if launcher in ("none", "local"):
         count = ranks if launcher == "local" else 0
         return [(list(keeper), {"RANK": str(rank), "WORLD_SIZE": str(ranks)}) for rank in range(count)]
-    program = os.path.abspath(_program(launcher, environment) or launcher)
+    # Open MPI takes its prefix from this path, and cannot make one of `/bin`, which is a link.
+    folder, name = os.path.split(_program(launcher, environment) or launcher)
+    program = os.path.join(os.path.realpath(folder), name)
     own = settings.launcher_args
     if launcher == "torchrun":
         rendezvous = ["--nnodes=1", "--master-addr=127.0.0.1", f"--master-port={_free_port()}"]

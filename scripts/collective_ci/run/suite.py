@@ -91,6 +91,11 @@ class SuiteRun:
         rules = read_user_rules(options.root / settings.rules) if settings.rules else ()
         path = nearest_install(options.out, suite.name)
         install = _read_install(path) if path else None
+        if settings.install and path and path.parent == options.out:
+            install = _failed_install(
+                f"Suite {suite.name} has an `install` of its own, and only the shared one was run. "
+                f"Run `collective-ci install {suite.name}`, or give the action its input `suite`."
+            )
         lock = path.with_name(LOCK_FILE) if path and install and install.ok else None
         lock_text = lock.read_text(encoding="utf-8") if lock and lock.is_file() else None
         self.header = RunHeader(
@@ -99,9 +104,7 @@ class SuiteRun:
             shard=options.shard,
             sha=options.sha or _git(options.root, "--verify", "HEAD") or os.environ.get("GITHUB_SHA"),
             filtered=bool(options.only or (install and (install.date or install.outdated))),
-            unproved=not (path and path.parent != options.out)
-            if settings.install
-            else options.has_shared_install and path is None,
+            unproved=path is None and (options.has_shared_install or settings.install is not None),
             started=dt.datetime.now(dt.timezone.utc),
             budgets={name: phase.timeout for name, phase in suite.phases.items()},
             # A run that is narrowed by hand cannot reach the suite's floor, but must still run something.

@@ -33,7 +33,8 @@ class ResolvedSuite:
     def time_limit(self) -> float:
         """The sum of the limits of setup, preflight and the phases."""
         preflight = self.suite.preflight.timeout if self.suite.preflight else 0
-        return preflight + sum(step.timeout for step in (*self.suite.setup, *self.phases.values()))
+        setup = sum(step.timeout for step in self.suite.setup)
+        return setup + preflight + sum(phase.timeout for phase in self.phases.values())
 
 
 def phase_names(suite: Suite) -> list[str]:
