@@ -146,3 +146,49 @@ def test_wheels_that_were_swapped_after_the_install_void_the_night(project, comm
     night = project.run()
     assert (night.causes, night.class_) == (["install"], "infra")
     assert "psutil is 0.1" in night.findings[0]["message"]
+
+
+def test_a_late_terminate_or_a_late_death_does_not_forgive_a_rank(project):
+    project.tests(
+        RANKS.partition("    def test_careless")[0]
+        + """
+    from multiprocessing.connection import wait
+    def test_tidies_up():
+        ranks = start(rank_dies)
+        wait([ranks[1].sentinel])
+        for rank in ranks:
+            rank.terminate()
+            rank.join()
+
+    def outlives(rank):
+        while not os.path.exists("ended"): time.sleep(0.05)
+        rank_dies(rank)
+    def test_leaves_them():
+        import atexit
+        ranks = start(outlives)
+        atexit.register(lambda: (open("ended", "w"), [rank.join() for rank in ranks]))
+    """
+    )
+    project.configure()
+    assert project.run("--only", "tidies").blame("test_tidies_up") == ("crash", [1])
+    (finding,) = project.run("--only", "leaves").findings
+    assert (finding["test"], finding["cause"], finding["culprit_ranks"]) == (None, "crash", [1])
+
+
+@pytest.mark.parametrize("hook", ["pytest_sessionstart", "pytest_runtestloop"])
+def test_a_second_pytest_cannot_leave_unnoticed(project, hook):
+    project.tests(f"def {hook}():\n  if 'LEAVE' in os.environ: pytest.exit('bye', 0)", "conftest.py")
+    project.tests("def test_a(): pass")
+    project.configure("pytest && LEAVE=1 pytest")
+    assert project.run().class_ == "infra"
+
+
+def test_a_rank_that_writes_no_junit_file_is_red(project):
+    project.write("passing", "<testsuite><testcase name='a'/></testsuite>")
+    project.configure("[ $RANK = 1 ] || cp passing $RANK.xml", launcher="local", junit="{rank}.xml")
+    assert "1.xml is missing" in project.run().findings[0]["message"]
+
+
+def test_a_setup_step_that_removes_the_results_still_leaves_a_verdict(project):
+    project.configure("true", setup=["rm -r collective-ci-results"])
+    assert project.run().causes == ["setup"]

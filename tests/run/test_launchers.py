@@ -112,13 +112,15 @@ def test_ranks_that_collect_different_tests_run_those_that_they_share(project):
 
 def test_a_test_that_only_some_ranks_skip_is_a_finding_and_no_hang(project):
     project.tests(f"""{RANK}
+from mpi4py import MPI
 @pytest.mark.skipif(RANK == 1, reason="no device here")
-def test_some(): time.sleep(600)
+def test_some(): MPI.COMM_WORLD.bcast(None, root=1)
 def test_all(): pytest.skip()
 def test_z(): pass
 """)
-    project.configure(launcher="local")
-    night = project.run()
+    project.configure(launcher="mpirun")
+    with machinery(project, "MPICH"):
+        night = project.run()
     assert night.outcomes == {"test_some": "failed", "test_all": "skipped", "test_z": "passed"}
     assert (night.class_, night.blame("test_some")) == ("test", ("collective_mismatch", [1]))
 

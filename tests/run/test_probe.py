@@ -96,3 +96,9 @@ def test_subtests_teardown_errors_and_expected_failures_give_one_result_each(pro
         "test_subtest_skips": "passed",
         "test_expected": "skipped",
     }
+
+
+def test_a_further_pytest_that_escaped_is_warned_of(project):
+    project.tests("def test_a(): pass")
+    project.configure('pytest && env -i PATH="$PATH" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest')
+    assert "further pytest" in project.run().verdict["warnings"][0]

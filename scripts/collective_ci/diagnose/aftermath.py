@@ -3,17 +3,21 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from collective_ci.diagnose import faults, frames
+from collective_ci.diagnose import faults, frames, reported
 from collective_ci.diagnose.launch import Launch, Result
-from collective_ci.diagnose.logs import explain_text
+from collective_ci.diagnose.phase import Job
+from collective_ci.diagnose.reported import junit_names
 from collective_ci.diagnose.stream import Session
-from collective_ci.diagnose.views import describe_end
+from collective_ci.diagnose.views import describe_end, exit_code
+from collective_ci.diagnose.voiding import infrastructure, refusal
 from collective_ci.model.durations import format_duration
-from collective_ci.model.journal import MAIN_STREAM, Closing, Event, ReportedCase, Stop
+from collective_ci.model.journal import Closing, Event, Stop
 from collective_ci.model.ranks import name_ranks
 from collective_ci.model.verdict import Cause, Finding
 
 _PYTEST_USAGE_ERROR = 4
+# From here on a code tells of a time limit, a missing program or a signal, and not of failed tests.
+_LEAST_ODD_EXIT = 124
 _ESCAPED = (
     "pytest ran without collective-ci's probe, so its tests were neither watched nor counted. Run it with "
     "the environment's own Python and keep PYTHONPATH and COLLECTIVE_CI_* set (tox: `passenv`), or name "
@@ -25,79 +29,16 @@ _ESCAPED = (
 class Aftermath:
     results: list[Result] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
     bad_files: list[str] = field(default_factory=list)
     """Files whose collection hangs or kills pytest."""
     hopeless: bool = False
     """Another launch would end the same way."""
 
 
-def _facts(launch: Launch, kind: str) -> Iterator[tuple[int | None, Event]]:
-    for stream in launch.streams.values():
-        yield from ((stream.rank, event) for event in stream.facts if event["e"] == kind)
-
-
-def _world_size(launch: Launch) -> Finding | None:
-    wanted = launch.record.ranks or 0
-    worlds = [event for _, event in _facts(launch, "world")]
-    firm = [world for world in worlds if not world.get("unless_another")]
-    small = next((world for world in firm or worlds if world["size"] < wanted), None)
-    small = small or next((w for w in worlds if w["library"] == launch.record.launcher), None)
-    if small is None:
-        return None
-    library, size = small["library"], small["size"]
-    fix = "Check the world size that the tests and `launcher-args` ask for."
-    if library == "MPI" and size == 1:
-        fix = "MPI ran in singleton mode. Use `launcher: mpirun`, from the MPI that the tests load."
-    message = f"The world of {library} has size {size}, and `ranks` is {wanted}. {fix}"
-    return launch.judge.finding(None, "world_size", message, identity=library)
-
-
-def _launcher(launch: Launch, closing: Closing) -> Finding | None:
-    missing = [stream.rank or 0 for stream in launch.ranks if not stream.began]
-    if not launch.launched or not missing or launch.stop_for("cancel", "budget", "disk"):
-        return None
-    name, output = launch.record.launcher, closing.tails.get(MAIN_STREAM, "").strip()
-    stop = launch.stop_for("startup")
-    code = launch.main.done["code"] if launch.main.done else None
-    how = f"had not started {name_ranks(missing)} after {format_duration(stop.seconds)}" if stop else ""
-    said = "\n".join(line for line in output.splitlines() if line.strip("-= "))[-1500:]
-    message = (
-        f"{name} {how or f'{describe_end(code)} without starting the ranks'}. Check `launcher-args`.\n{said}"
-    )
-    return launch.judge.finding(None, "launcher", message.strip(), identity=name, evidence=output)
-
-
-def _swapped(launch: Launch, expected: Mapping[str, str]) -> Finding | None:
-    for _, event in (*_facts(launch, "session"), *_facts(launch, "finish")):
-        if message := describe_swap(expected, event.get("versions", {})):
-            return launch.judge.finding(None, "install", message, identity="swapped")
-    return None
-
-
-def describe_swap(expected: Mapping[str, str], found: Mapping[str, str | None]) -> str | None:
-    swaps = [
-        f"{name} is {found[name] or 'missing'}, not {version}"
-        for name, version in expected.items()
-        if name in found and found[name] != version
-    ]
-    if not swaps:
-        return None
-    return (
-        f"The tests do not run on the verified wheels: {'; '.join(swaps[:10])}. Look for a command that "
-        "installs packages or picks another environment, such as `uv run` without `--no-sync`."
-    )
-
-
-def infrastructure(launch: Launch, expected: Mapping[str, str]) -> Finding | None:
-    """A fault that voids whatever the tests say."""
-    for _, problem in _facts(launch, "problem"):
-        return launch.judge.finding(None, problem["cause"], problem["message"])
-    return _world_size(launch) or _swapped(launch, expected)
-
-
 def _uncollected(launch: Launch) -> Iterator[Result]:
     by_file: dict[str, list[tuple[int | None, Event]]] = {}
-    for rank, event in _facts(launch, "uncollected"):
+    for rank, event in launch.facts("uncollected"):
         by_file.setdefault(event["file"], []).append((rank, event))
     for file, events in by_file.items():
         broken = [(rank, event) for rank, event in events if "skip" not in event]
@@ -112,8 +53,8 @@ def _uncollected(launch: Launch) -> Iterator[Result]:
 
 
 def _unshared(launch: Launch) -> Finding | None:
-    extra = {rank: event["unshared"] for rank, event in _facts(launch, "selected") if event["unshared"]}
-    if not extra or any("skip" not in event for _, event in _facts(launch, "uncollected")):
+    extra = {rank: event["unshared"] for rank, event in launch.facts("selected") if event["unshared"]}
+    if not extra or any("skip" not in event for _, event in launch.facts("uncollected")):
         return None
     example = next(iter(extra.values()))[0]
     holders = name_ranks(rank or 0 for rank, tests in extra.items() if example in tests)
@@ -159,6 +100,11 @@ def _session_faults(launch: Launch, closing: Closing) -> Iterator[Finding]:
         if (session.died and not session.attempt) or crashed_at_exit:
             yield _outside_a_test(launch, session, None, closing)
             return
+        told = [e for _, e in launch.facts("told_to_exit") if e["pid"] == session.process.pid]
+        if told and session.role == "main" and not session.selected:
+            message = f"pytest was told to exit before it had collected its tests: {told[0]['text']}"
+            yield launch.judge.finding(None, "setup", message)
+            return
         if finish.get("error"):
             fault = faults.raised(finish["error"] | {"t": finish["t"]}, None, launch.judge.rules)
             usage = "UsageError" in fault.message or "SystemExit" in fault.message
@@ -170,19 +116,6 @@ def _session_faults(launch: Launch, closing: Closing) -> Iterator[Finding]:
         # A harness that gave up on a hung test often cannot leave either; that is one fault.
         if not at_fault[0].attempt:
             yield _outside_a_test(launch, at_fault[0], stop, closing)
-
-
-def _case_result(launch: Launch, case: ReportedCase) -> Result:
-    finding = None
-    if case.outcome == "failed":
-        explained = explain_text(f"{case.message}\n{case.details}", launch.judge.rules)
-        said = case.message or (explained.message if explained.cause != "unknown" else "")
-        stack = [frames.Frame(case.file, case.line, "")] if case.file and case.line else []
-        message = said or "Its JUnit file says that it failed."
-        fields = {"evidence": case.details, "culprit_ranks": explained.culprit_ranks}
-        finding = launch.judge.finding(case.id, explained.cause, message[:2000], stack, None, **fields)
-    note = case.message or None if case.outcome == "skipped" else None
-    return Result(case.id, case.outcome, launch.record, seconds=case.seconds, note=note, finding=finding)
 
 
 def _as_one_test(launch: Launch, closing: Closing) -> Result | None:
@@ -198,40 +131,89 @@ def _as_one_test(launch: Launch, closing: Closing) -> Result | None:
     return launch.settle_unfinished(attempts, closing.tails)
 
 
+def _junit_problem(launch: Launch, closing: Closing) -> list[Finding]:
+    if not closing.junit_problem or launch.stops:
+        return []
+    return [launch.judge.finding(None, "unknown", closing.junit_problem, identity="junit")]
+
+
 def _of_command(launch: Launch, closing: Closing, after: Aftermath) -> None:
     whole = _as_one_test(launch, closing)
     if whole and whole.finding:
         whole = replace(whole, finding=whole.finding.model_copy(update={"whole_command": True}))
-    cases = [_case_result(launch, case) for case in closing.cases]
-    explained_by_cases = any(case.outcome == "failed" for case in cases) and not launch.stops
-    if closing.unseen_pytest and not launch.record.has_junit and launch.record.framework != "command":
+    cases = reported.results_of(launch, closing.cases)
+    failed_cases = any(case.outcome == "failed" for case in cases)
+    watched = launch.record.has_junit or launch.record.framework == "command"
+    if closing.unseen_pytest and not watched and not launch.stop_for("budget", "cancel", "disk"):
         after.findings.append(launch.judge.finding(None, "setup", _ESCAPED, identity="escaped the probe"))
-    if whole and (not launch.record.has_junit or (whole.outcome == "failed" and not explained_by_cases)):
+    if whole and (not launch.record.has_junit or (whole.finding and (launch.stops or not failed_cases))):
         after.results.append(whole)
-    elif closing.junit_problem and not launch.stops:
-        after.findings.append(launch.judge.finding(None, "unknown", closing.junit_problem, identity="junit"))
+    else:
+        after.findings += _junit_problem(launch, closing)
+        codes = [stream.done["code"] for stream in launch.ranks if stream.done]
+        if whole and whole.finding and any(not 0 <= code < _LEAST_ODD_EXIT for code in codes):
+            after.doubts.append(whole.finding.model_copy(update={"test": None}))
     after.results += cases
 
 
-def _unexplained_exit(launch: Launch, closing: Closing) -> Finding | None:
-    """No test failed, and yet the command, or a pytest inside it, says that something did."""
+def _bad_exit(launch: Launch, closing: Closing, *, tests_failed: bool) -> Finding | None:
+    """The command, or a pytest inside it, says that something failed. Failed tests account for 1."""
     for stream in launch.ranks:
-        statuses = [session.finish["status"] for session in stream.all_sessions if session.finish]
-        code = next(filter(None, [stream.done["code"] if stream.done else None, *statuses]), 0)
+        sessions = [session for session in stream.all_sessions if session.finish and not session.attempt]
+        statuses = [session.finish["status"] for session in sessions if session.finish]
+        codes = [stream.done["code"] if stream.done else 0, *statuses]
+        if tests_failed:
+            # What a script makes of pytest's 1 is seen when it runs again with the failures behind it.
+            codes = [min(codes[0], 0), *(status for status in statuses if status > 1)]
+            codes += [1 for session in sessions if session.vetoed]
         tail = closing.tails.get(stream.name, "")
-        if code:
+        if code := next(filter(None, codes), 0):
             cause: Cause = "setup" if _PYTEST_USAGE_ERROR in statuses else "crash" if code < 0 else "unknown"
             errors = [line for line in tail.splitlines() if line.startswith(("ERROR", "FAIL ", "Exit: "))]
-            message = f"The command {describe_end(code)}, though no test failed. {' '.join(errors[-1:])}"
+            message = f"The command {describe_end(code)}, which no test accounts for. {' '.join(errors[-1:])}"
             return launch.judge.finding(None, cause, message.strip(), evidence=tail[-6000:])
         if not stream.done and not launch.stops:
-            return launch.judge.finding(
-                None, "unknown", "The command's exit was not seen.", evidence=tail[-6000:]
-            )
+            message = "The command's exit was not seen."
+            return launch.judge.finding(None, "unknown", message, evidence=tail[-6000:])
     return None
 
 
-def _of_sessions(launch: Launch, closing: Closing, after: Aftermath, failures_seen: bool) -> None:
+def _outside_any_test(launch: Launch) -> Iterator[Finding]:
+    for rank, event in launch.facts("outside"):
+        message = f"GoogleTest failed outside a test, at {event['place'].removesuffix(': Failure')}."
+        evidence = event["message"]
+        yield launch.judge.finding(
+            None, "assertion", f"{message} {evidence}", culprit_ranks=() if rank is None else (rank,)
+        )
+    if not launch.launched:
+        for process in launch.main.ended_between_tests:
+            # A rank that is left behind gets other signals when pytest leaves.
+            if (
+                process.rank is not None
+                and faults.crashed(process)
+                and exit_code(process) not in (-1, -2, -13, -15)
+            ):
+                fault = faults.death(process, process.rank, "A rank", "", launch.judge.rules)
+                yield launch.judge.of_fault(
+                    None, replace(fault, detail="Its test had ended."), [process.rank]
+                )
+
+
+def _beside_the_probes(launch: Launch, job: Job, closing: Closing, after: Aftermath) -> None:
+    """The JUnit files of a command that also runs pytest hold pytest's tests, and perhaps others."""
+    probed = {name: False for tests in job.wanted.values() for test in tests for name in junit_names(test)}
+    for result in (*(chain[-1] for chain in job.chains()), *after.results):
+        for name in junit_names(result.test) if result.key or result.start is None else ():
+            probed[name] = probed.get(name, False) or result.outcome == "failed"
+    for result in reported.results_of(launch, closing.cases):
+        failed_there = reported.namesake(result.test, probed)
+        if failed_there is None and result.test:
+            after.results.append(result)
+        elif result.finding and not failed_there:
+            after.doubts.append(result.finding)
+
+
+def _of_sessions(launch: Launch, job: Job, closing: Closing, after: Aftermath, failures_seen: bool) -> None:
     after.results += [*_uncollected(launch), *launch.take_the_rest(closing.tails)]
     after.findings += filter(None, [_unshared(launch)])
     for finding in _session_faults(launch, closing):
@@ -240,33 +222,35 @@ def _of_sessions(launch: Launch, closing: Closing, after: Aftermath, failures_se
             after.bad_files.append(finding.test)
         else:
             after.findings.append(finding)
-    if closing.junit_problem and not launch.stops and not any(session.died for session in launch.sessions):
-        after.findings.append(launch.judge.finding(None, "unknown", closing.junit_problem, identity="junit"))
-    explained = failures_seen or after.findings or any(result.outcome == "failed" for result in after.results)
-    if not explained:
-        # JUnit spells the probe's tests in other ways, so its files add only failures that are news.
-        failed = [_case_result(launch, case) for case in closing.cases if case.outcome == "failed"]
-        after.results += failed
-        explained = bool(failed)
+    after.doubts += _outside_any_test(launch)
+    if closing.cases:
+        _beside_the_probes(launch, job, closing, after)
+    if any(session.died for session in launch.sessions):
+        return
+    after.findings += _junit_problem(launch, closing)
+    failed = failures_seen or any(result.outcome == "failed" for result in after.results)
     if (
-        not explained
+        not after.findings
         and launch.record.purpose == "first"
         and all(s.reason == "failure" for s in launch.stops)
     ):
-        after.findings += filter(None, [_unexplained_exit(launch, closing)])
+        bad_exit = _bad_exit(launch, closing, tests_failed=failed)
+        (after.doubts if failed or after.doubts else after.findings).extend(filter(None, [bad_exit]))
 
 
-def examine(launch: Launch, closing: Closing, expected: Mapping[str, str], failures_seen: bool) -> Aftermath:
+def examine(
+    launch: Launch, job: Job, closing: Closing, expected: Mapping[str, str], failures_seen: bool
+) -> Aftermath:
     """`failures_seen`: a failed test accounts for an exit code that is not zero."""
     after = Aftermath()
-    if voided := infrastructure(launch, expected) or _launcher(launch, closing):
+    if voided := infrastructure(launch, expected) or refusal(launch, closing):
         after.findings.append(voided)
         after.results += launch.take_results(closing.tails)
         after.hopeless = True
     elif launch.record.purpose == "list":
         pass
     elif launch.sessions:
-        _of_sessions(launch, closing, after, failures_seen)
+        _of_sessions(launch, job, closing, after, failures_seen)
     else:
         _of_command(launch, closing, after)
     return after

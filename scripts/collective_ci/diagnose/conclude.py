@@ -42,10 +42,9 @@ class _Account:
     def add(self, settled: Settled, phase: str, began: float) -> None:
         first = settled.first
         start = None if first.start is None else round(first.start - began, 3)
-        test = first.test if first.test.isascii() else first.test.encode(errors="replace").decode()
         self.tests.append(
             TestResult(
-                id=test,
+                id=first.test,
                 phase=phase,
                 outcome=settled.outcome,
                 seconds=round(first.seconds, 3),
@@ -91,9 +90,10 @@ def _unaccounted(phase: Phase, account: _Account) -> Finding | None:
     missing = [test for test in account.tests if test.outcome == "not_run"]
     if not missing and not phase.cut_short:
         return None
+    which = f"{len(missing)} selected tests" if missing else "Some tests"
     first = f", the first being {missing[0].id}" if missing else ""
     why = (missing[0].note if missing else phase.why_not_run) or "The command ended early."
-    message = f"{len(missing)} selected tests of phase {phase.name} did not run{first}. {why}"
+    message = f"{which} of phase {phase.name} did not run{first}. {why}"
     identity = fingerprint("too_few_tests", "selected tests did not run")
     return Finding(phase=phase.name, cause="too_few_tests", message=message, fingerprint=identity)
 
@@ -111,6 +111,8 @@ def _account(night: Night, phase: Phase) -> _Account:
     account.findings = [*(f for f in account.findings if f.cause != "budget"), *reversed(apart.values())]
     if phase.out_of_budget or cut_off:
         account.findings.append(_spent_budget(phase, cut_off))
+    if not any(finding.counts for finding in account.findings):
+        account.findings += {finding.fingerprint: finding for finding in phase.doubts}.values()
     explained = (
         night.cancelled or not night.ended or night.findings or any(f.counts for f in account.findings)
     )

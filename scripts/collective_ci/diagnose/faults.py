@@ -18,6 +18,13 @@ _VAGUE: frozenset[Cause] = frozenset({"unknown", "exception", "assertion"})
 _CAUSES_OF_DEATH: frozenset[Cause] = frozenset(
     {"out_of_memory", "device_fault", "collective_mismatch", "collective_timeout", "disk_full", "peer_lost"}
 )
+_ABOUT_PROCESSES = re.compile(
+    r"(?i)exit.?code|returncode|exit status|process|\brank|worker|terminated|timed? ?out|\bEmpty\b|EOFError"
+    r"|is_alive|\.join\(|CRASHED|Traceback"
+)
+_WAITS_FOR_CHILDREN = re.compile(
+    r"multiprocessing/|/(?:subprocess|selectors|threading|queue|socket)\.py$|/testing/"
+)
 _HARNESS_SKIP_CODES = range(72, 90)
 _FORKED_CRASH = re.compile(r"running the test CRASHED with signal (\d+)")
 
@@ -37,6 +44,11 @@ class Fault:
     named: tuple[int, ...] = ()
     """The ranks that its text accuses."""
     event: Event = field(default_factory=dict)
+
+    @property
+    def own_evidence(self) -> str:
+        """Without the output, which all of a test's processes share."""
+        return str(self.event.get("text") or frames.render(self.stack))
 
     @property
     def identity(self) -> str:
@@ -128,11 +140,9 @@ def command_failure(attempt: Attempt, tail: str, rules: Rules) -> Fault:
 
 
 def crashed(process: Process) -> bool:
-    """It died by a signal that neither the test nor its harness sent. A fatal stack outweighs a late kill."""
+    """It died by a signal that neither the test nor its harness sent."""
     code = exit_code(process)
-    return (
-        code is not None and code < 0 and (not process.killed or (bool(process.fatal_stack) and code != -15))
-    )
+    return code is not None and code < 0 and -code not in process.signals
 
 
 def _of_process(process: Process, rank: int | None, output: str, rules: Rules) -> Fault | None:
@@ -179,6 +189,30 @@ def of_ranks(
             own.append(command_failure(attempt, tail, rules))
         found += own
     return sorted(found, key=lambda fault: fault.at)
+
+
+def _is_echoed(fault: Fault, failure: Event) -> bool:
+    """Whether the test's own failure is about its ranks, as far as its words show."""
+    failing_lines = [line for line in failure.get("text", "").splitlines() if line.startswith(">")]
+    said = "\n".join([failure["message"], *failing_lines[-1:]])
+    return fault.message.partition("\n")[0][-80:] in said or _ABOUT_PROCESSES.search(said) is not None
+
+
+def without_provoked(found: Sequence[Fault], attempt: Attempt) -> list[Fault]:
+    """A test may make a rank raise, check that it did, and go on to fail or hang for another reason."""
+    process = attempt.session.process
+    if attempt.session.stream.rank is not None or attempt.session.framework != "pytest":
+        return list(found)
+    if attempt.failures:
+        return [
+            f
+            for f in found
+            if f.subject or f.event is attempt.failures[0] or _is_echoed(f, attempt.failures[0])
+        ]
+    stack = frames.parse(process.stack)
+    waits = not stack or any(_WAITS_FOR_CHILDREN.search(frame.file) for frame in stack[:3])
+    others = any(p.rank is not None and p.ended is None and not p.error for p in attempt.processes.values())
+    return [fault for fault in found if fault.subject or waits or others]
 
 
 def root_of(faults: Sequence[Fault]) -> Fault:

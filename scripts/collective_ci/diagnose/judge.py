@@ -20,10 +20,8 @@ from collective_ci.model.verdict import Cause, CollectiveFit, Finding
 
 _EVIDENCE_LIMIT = 12_000
 _SAME_MOMENT = 1.5
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+_MOST_FAULTS = 50
+_CONSEQUENCES = ("peer_lost", "collective_timeout", "rendezvous", "collective_mismatch", "hang")
 
 
 @dataclass(frozen=True)
@@ -46,16 +44,14 @@ class Judge:
         frame = frames.users(stack)
         stuck = cause in ("hang", "collective_timeout") or fields.get("deadlocked", False)
         return Finding(
-            test=test and _printable(test),
+            test=test,
             phase=self.phase,
             cause=cause,
-            message=_printable(message),
-            fingerprint=fingerprint(
-                cause, _printable(identity or message), test and _printable(test), stuck=stuck
-            ),
+            message=message,
+            fingerprint=fingerprint(cause, identity or message, test, stuck=stuck),
             file=frames.relative(frame.file, self.root) if frame else None,
             line=frame.line if frame else None,
-            **{**fields, "evidence": _printable(fields.get("evidence", ""))[-_EVIDENCE_LIMIT:]},
+            **{**fields, "evidence": fields.get("evidence", "")[-_EVIDENCE_LIMIT:]},
         )
 
     def of_fault(
@@ -70,9 +66,43 @@ class Judge:
         fields = {"evidence": fault.evidence, "culprit_ranks": tuple(sorted(culprits)), **fields}
         return self.finding(test, fault.cause, message, fault.stack, identity, **fields)
 
-    def of_test(self, attempts: Sequence[Attempt], stop: Stop | None, tails: Mapping[str, str]) -> Finding:
+    def of_test(
+        self, attempts: Sequence[Attempt], stop: Stop | None, tails: Mapping[str, str], *, kills_ranks: bool
+    ) -> tuple[Finding, tuple[Finding, ...]]:
+        """The root cause, and the test's other faults, which an excuse for the first must not hide."""
+        first = attempts[0]
+        seen = faults.of_ranks(attempts, tails, stop.states if stop else {}, self.rules)
+        if kills_ranks and first.session.stream.rank is None and not first.session.died:
+            seen = [fault for fault in seen if not fault.subject]
+        found = faults.without_provoked(seen, first)
+        root = self._root(attempts, stop, tails, found)
+        if unrelated := [fault.evidence for fault in seen if fault not in found]:
+            evidence = f"Earlier in this test, a rank raised:\n{unrelated[0][-2000:]}\n\n{root.evidence}"
+            root = root.model_copy(update={"evidence": evidence})
+        later = [
+            faults.raised(failure, attempt.session.stream.rank, self.rules)
+            for attempt in attempts
+            for failure in attempt.failures[1:_MOST_FAULTS]
+        ]
+        # Without lockstep, a rank's wrong value may come from its peer's next test.
+        spills = first.session.framework == "googletest"
+        distinct = {
+            fault.identity: fault
+            for fault in (*found, *later)
+            if fault.cause not in _CONSEQUENCES and not (spills and not fault.subject)
+        }
+        # The output is shared, and would let an entry's `message` for one fault excuse them all.
+        each = [
+            self.of_fault(first.test, f, [] if f.rank is None else [f.rank], evidence=f.own_evidence)
+            for f in distinct.values()
+        ]
+        alone = all(finding.fingerprint == root.fingerprint for finding in each)
+        return root, () if alone else tuple(each)
+
+    def _root(
+        self, attempts: Sequence[Attempt], stop: Stop | None, tails: Mapping[str, str], found: Sequence[Fault]
+    ) -> Finding:
         test, states = attempts[0].test, stop.states if stop else {}
-        found = faults.of_ranks(attempts, tails, states, self.rules)
         hung = stop is not None and stop.reason in ("test", "proof")
         root = faults.root_of(found) if found else None
         # Ranks that lost a peer to nothing that we saw do not explain a test that then stood still.

@@ -8,7 +8,7 @@ from typing import Literal
 from collective_ci.diagnose import faults
 from collective_ci.diagnose.judge import Judge
 from collective_ci.diagnose.stream import Attempt, Session, Stream
-from collective_ci.model.journal import MAIN_STREAM, LaunchRecord, Stop, stream_names
+from collective_ci.model.journal import MAIN_STREAM, Event, LaunchRecord, Stop, stream_names
 from collective_ci.model.patterns import matcher
 from collective_ci.model.ranks import name_ranks
 from collective_ci.model.verdict import Finding
@@ -30,6 +30,8 @@ class Result:
     note: str | None = None
     finding: Finding | None = None
     warm: bool = False
+    further: tuple[Finding, ...] = ()
+    """Each of its faults, if it has several. One comes forward if `finding` is excused and it is not."""
 
 
 def _failed(attempt: Attempt) -> bool:
@@ -40,6 +42,10 @@ def _failed(attempt: Attempt) -> bool:
 
 def _skip_reason(attempt: Attempt) -> str | None:
     return attempt.end.get("skip") if attempt.end else None
+
+
+def _failed_as_expected(attempt: Attempt) -> bool:
+    return bool(attempt.end and attempt.end.get("xfail"))
 
 
 class Launch:
@@ -62,6 +68,11 @@ class Launch:
     def sessions(self) -> list[Session]:
         return [session for stream in self.ranks for session in stream.all_sessions]
 
+    def facts(self, kind: str) -> Iterator[tuple[int | None, Event]]:
+        """The events of a kind that are about no test, each with its rank."""
+        for stream in self.streams.values():
+            yield from ((stream.rank, event) for event in stream.facts if event["e"] == kind)
+
     def stop_for(self, *reasons: str) -> Stop | None:
         return next((stop for stop in self.stops if stop.reason in reasons), None)
 
@@ -76,7 +87,8 @@ class Launch:
         """Whether the launcher's ranks can go on after these attempts, as far as they have got."""
         ended = [attempt for attempt in heads if attempt.end]
         agree = len({a.test for a in heads}) == 1 and len({_skip_reason(a) is None for a in ended}) <= 1
-        return agree and not any(map(_failed, heads))
+        # An expected failure leaves ranks out of step like any other.
+        return agree and not any(_failed(a) or (self.launched and _failed_as_expected(a)) for a in heads)
 
     def some_skipped(self, heads: Sequence[Attempt]) -> bool:
         """The others may only be slower to skip it too."""
@@ -131,6 +143,9 @@ class Launch:
         limit_hit = stop is not None and (
             stop.reason != "failure" or (stop.test == attempts[0].test and self.some_skipped(attempts))
         )
+        expected = next(filter(_failed_as_expected, attempts), None)
+        if expected and not any(map(_failed, attempts)):
+            return self.settle([expected], None, tails)
         if limit_hit or aborted or not self.in_step(attempts):
             return self.settle(attempts, stop, tails, failed=True)
         return None
@@ -156,8 +171,11 @@ class Launch:
         """A harness may call a test passed although one of its ranks was killed."""
         if not any(p.rank is not None and faults.crashed(p) for p in attempt.processes.values()):
             return False
-        declared = attempt.deaths_expected or (attempt.end or {}).get("kills_ranks")
-        return not (declared or self._kills_ranks(attempt.test))
+        return not (attempt.deaths_expected or self.kills_ranks(attempt))
+
+    def kills_ranks(self, attempt: Attempt) -> bool:
+        declared = attempt.kills_ranks or (attempt.end or {}).get("kills_ranks")
+        return bool(declared or self._kills_ranks(attempt.test))
 
     def settle(
         self,
@@ -173,10 +191,15 @@ class Launch:
             start = min(attempt.start for attempt in attempts)
             end = max(a.end["t"] if a.end else stop.at if stop else a.session.stream.latest for a in attempts)
         finding, note = None, _skip_reason(first)
+        further: tuple[Finding, ...] = ()
         outcome: ResultOutcome = "passed"
         if failed or stop or any(_failed(a) or (a.processes and self._lost_a_rank(a)) for a in attempts):
             outcome, note = "failed", None
-            finding = self._disagreement(attempts) or self.judge.of_test(attempts, stop, tails)
+            finding = self._disagreement(attempts)
+            if finding is None:
+                finding, further = self.judge.of_test(
+                    attempts, stop, tails, kills_ranks=self.kills_ranks(first)
+                )
         elif note is not None:
             outcome = "not_run" if _GIVEN_UP.search(note) else "skipped"
         elif first.end and first.end.get("rerun"):
@@ -191,6 +214,7 @@ class Launch:
             note,
             finding,
             first.warm,
+            further,
         )
 
     def _disagreement(self, attempts: Sequence[Attempt]) -> Finding | None:
@@ -201,7 +225,7 @@ class Launch:
                 "place. Give every rank the same tests in the same order."
             )
             return self.judge.finding(test, "collective_mismatch", message, identity="different tests")
-        skipping = [attempt for attempt in attempts if _skip_reason(attempt) is not None]
+        skipping = [a for a in attempts if _skip_reason(a) is not None and not _failed_as_expected(a)]
         others = [attempt for attempt in attempts if _skip_reason(attempt) is None]
         if (
             not skipping

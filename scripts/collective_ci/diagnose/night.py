@@ -7,7 +7,7 @@ from collective_ci.diagnose import aftermath
 from collective_ci.diagnose.judge import Judge
 from collective_ci.diagnose.known_failures import KnownFailure, apply_excuses
 from collective_ci.diagnose.launch import Launch, Result
-from collective_ci.diagnose.phase import Job, Phase
+from collective_ci.diagnose.phase import Job, Phase, settle
 from collective_ci.diagnose.rules import Rule, build_rules
 from collective_ci.errors import UsageError
 from collective_ci.model.journal import (
@@ -91,7 +91,7 @@ class Night:
         for stream in launch.streams.values():
             for fact in stream.facts:
                 if fact["e"] in ("selected", "listed") and fact["tests"] is not None:
-                    job.select(fact)
+                    job.select(fact, launch.record.number)
                     fact["tests"] = None  # The job has them now, and there may be very many.
                 elif fact["e"] == "note":
                     self.warnings[fact["text"]] = None
@@ -103,9 +103,12 @@ class Night:
         results = self.gather(launch)
         # After a restart the probe keeps pytest's exit code at 1 for failures that came before.
         carried = any(
-            r.finding and self.excuse(r.finding).counts for chain in job.chains() for r in chain[-1:]
+            settle(chain, self.excuse).outcome == "failed" for chain in job.chains() if chain[0].finding
         )
-        after = aftermath.examine(launch, closing, self.verified, carried or closing.launch in self._failing)
+        after = aftermath.examine(
+            launch, job, closing, self.verified, carried or closing.launch in self._failing
+        )
+        phase.doubts += after.doubts
         phase.findings += after.findings
         phase.out_of_budget = phase.out_of_budget or launch.stop_for("budget") is not None
         phase.launch_seconds += closing.at - launch.started

@@ -27,10 +27,24 @@ class Job:
     """How many tests a GoogleTest binary announced without our knowing their names."""
     bad_files: list[str] = field(default_factory=list)
 
-    def select(self, event: Event) -> None:
+    selected_in: dict[str, int] = field(default_factory=dict)
+    """By session, the last launch that it was seen in."""
+
+    def _forget_replaced(self, event: Event, launch: int) -> None:
+        """A session whose ids change with each start comes back under a new key."""
+        functions = {test.partition("[")[0] for test in (*event["tests"], *event.get("left_out", ()))}
+        for key in [key for key, last in self.selected_in.items() if last < launch]:
+            left = {test.partition("[")[0] for test in self.wanted[key] if test not in self.results[key]}
+            if left & functions:
+                self.wanted[key], self.totals[key] = {}, 0
+
+    def select(self, event: Event, launch: int) -> None:
+        if event["key"] not in self.wanted and self.wanted:
+            self._forget_replaced(event, launch)
+        self.selected_in[event["key"]] = launch
         self.wanted.setdefault(event["key"], {}).update(dict.fromkeys(map(sys.intern, event["tests"])))
         self.totals[event["key"]] = event["total"]
-        self.unshared.update(dict.fromkeys(event.get("unshared", ())))
+        self.unshared.update(dict.fromkeys((*event.get("unshared", ()), *event.get("left_out", ()))))
 
     def add(self, result: Result) -> bool:
         """False for what every launch repeats, such as a file that does not import."""
@@ -46,13 +60,7 @@ class Job:
             yield from tests.values()
 
     def remaining(self) -> list[str]:
-        left = [test for key, tests in self.wanted.items() for test in tests if test not in self.results[key]]
-        # A session whose ids changed with a restart leaves the old ones behind; those it kept have results.
-        return (
-            [test for test in left if not any(test in self.results[key] for key in self.wanted)]
-            if left
-            else []
-        )
+        return [test for key, tests in self.wanted.items() for test in tests if test not in self.results[key]]
 
     def nameless_remaining(self) -> int:
         return max(self.unnamed - len(self.results[""]), 0)
@@ -73,6 +81,12 @@ def _after_extension(finding: Finding, rerun: Result) -> Finding:
     return finding.model_copy(update={"advice": advice})
 
 
+def decisive(first: Finding, further: Iterable[Finding], excuse: Callable[[Finding], Finding]) -> Finding:
+    """A test is excused only if each of its faults is."""
+    judged = [excuse(finding) for finding in (first, *further)]
+    return next((finding for finding in judged if not finding.excused), judged[0])
+
+
 def settle(chain: Sequence[Result], excuse: Callable[[Finding], Finding]) -> Settled:
     first, *reruns = chain
     if not reruns and first.finding is None:
@@ -82,13 +96,14 @@ def settle(chain: Sequence[Result], excuse: Callable[[Finding], Finding]) -> Set
     if cold and cold.outcome == "passed":
         return Settled("passed", first, (), _PASSED_COLD, extra)
     tries = [cold or first, *(rerun for rerun in reruns if rerun.launch.purpose in ("first", "retry"))]
-    finding = next((attempt.finding for attempt in tries if attempt.finding), None)
+    failure = next((attempt for attempt in tries if attempt.finding), first)
+    finding = failure.finding
     if finding is None:
         return Settled(first.outcome, first, (), first.note, extra)
     for rerun in reruns:
         if rerun.launch.purpose == "extended":
             finding = _after_extension(finding, rerun)
-    finding = excuse(finding)
+    finding = decisive(finding, failure.further, excuse)
     if any(attempt.outcome == "passed" and attempt.launch.purpose == "retry" for attempt in tries):
         return Settled(
             "flaky", first, (finding.model_copy(update={"flaky": True}),), "It passed on a retry.", extra
@@ -128,6 +143,8 @@ class Phase:
     out_of_budget: bool = False
     jobs: dict[int, Job] = field(default_factory=lambda: defaultdict(Job))
     findings: list[Finding] = field(default_factory=list)
+    doubts: list[Finding] = field(default_factory=list)
+    """Findings that may be echoes of a test's failure. They count if no test's failure does."""
     launch_seconds: float = 0
     why_not_run: str | None = None
     cut_short: bool = False

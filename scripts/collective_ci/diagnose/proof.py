@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from collective_ci.diagnose.standoff import deadlocked
+from collective_ci.diagnose.launch import Launch
+from collective_ci.diagnose.standoff import WAITS, deadlocked
 from collective_ci.diagnose.stream import Attempt
 from collective_ci.diagnose.views import FINISHED, View, exit_code, views_of
 from collective_ci.model.journal import Event
@@ -41,7 +42,11 @@ def _pool_is_lost(attempt: Attempt, states: Mapping[str, Event]) -> bool:
     return died and all(state and (state["wait"] or {}).get("kind") == "idle" for state in living)
 
 
-def witnesses(attempts: Sequence[Attempt], states: Mapping[str, Event]) -> Witnesses | None:
+def _all_wait(views: Sequence[View]) -> bool:
+    return all(view.kind in WAITS for view in views)
+
+
+def witnesses(launch: Launch, attempts: Sequence[Attempt], states: Mapping[str, Event]) -> Witnesses | None:
     """The ranks that are stuck for good. The caller must see them stay so, since states can be stale."""
     views = views_of(attempts, states)
     waiting = [view for view in views if not view.gone]
@@ -50,7 +55,11 @@ def witnesses(attempts: Sequence[Attempt], states: Mapping[str, Event]) -> Witne
     pool = _waits_for_pool(attempts[0], states) if self_spawned else None
     if pool:
         found[-1] = pool["held"]
-    if not waiting:
+    if launch.kills_ranks(attempts[0]) and len(waiting) < len(views):
+        stuck = False  # It may be about to start another in the dead one's place.
+    elif waiting and launch.some_skipped(attempts):
+        stuck = _all_wait(waiting)
+    elif not waiting:
         stuck = bool(pool) and _pool_is_lost(attempts[0], states)
     else:
         # An idle worker may yet be given its task, unless the test itself is waiting.

@@ -10,7 +10,7 @@ from collective_ci.diagnose.views import FINISHED, Collective, View
 from collective_ci.model.ranks import name_ranks
 from collective_ci.model.verdict import RankGroup
 
-_WAITS = ("collective", "mpi", "jax", "rendezvous", "peer")
+WAITS = ("collective", "mpi", "jax", "rendezvous", "peer")
 #: No rank leaves one of these before every rank has entered it.
 _SYNCHRONISING = ("barrier", "allreduce", "allgather", "alltoall", "reduce_scatter", "split", "dup")
 
@@ -103,7 +103,7 @@ def _by_flight_record(views: Sequence[View]) -> Standoff:
     for collective, _ in sorted(meetings, key=lambda meeting: len(meeting[0].members)):
         # A rank that waits for another is a victim, even if it is missed here.
         outside = [
-            v for v in views if v.rank in collective.members and v.known and (v.gone or v.kind not in _WAITS)
+            v for v in views if v.rank in collective.members and v.known and (v.gone or v.kind not in WAITS)
         ]
         proven = [view for view in outside if view.has_entered(collective) is False]
         unrecorded = [view for view in outside if view.has_entered(collective) is None]
@@ -114,7 +114,7 @@ def _by_flight_record(views: Sequence[View]) -> Standoff:
     collective, present = meetings[0]
     if {view.rank for view in present} >= set(collective.members):
         return Standoff("all_there", (), f"All ranks had entered {collective.name}.", collective)
-    waiting = [view for view in views if not view.gone and view.kind in _WAITS]
+    waiting = [view for view in views if not view.gone and view.kind in WAITS]
     elsewhere = [view for view in waiting if view.has_entered(collective) is False]
     if elsewhere and {view.rank for view in waiting} >= set(collective.members):
         return _mismatch(_partition(waiting, lambda v: _meeting(v) or v.wait["op"]), collective)
@@ -132,8 +132,8 @@ def _synchronises(view: View) -> bool:
 
 
 def _by_stacks(views: Sequence[View]) -> Standoff:
-    waiting = [view for view in views if not view.gone and view.kind in _WAITS]
-    outside = [view for view in views if view.known and (view.gone or view.kind not in _WAITS)]
+    waiting = [view for view in views if not view.gone and view.kind in WAITS]
+    outside = [view for view in views if view.known and (view.gone or view.kind not in WAITS)]
     busy = [view for view in outside if not view.gone]
     if not waiting:
         if len(busy) == 1 and len(outside) == len(views) > 1:

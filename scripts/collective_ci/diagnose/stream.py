@@ -1,5 +1,6 @@
 """Fold the events of one rank's journal into sessions, attempts at tests, and the processes behind them."""
 
+import signal
 import sys
 from collections import deque
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from collective_ci.model.journal import Event
 
 # Once the keeper has begun to end things, failures are our own doing. Only evidence still counts.
 _EVIDENCE = ("stack", "output", "answered", "frozen", "note", "kill")
+_DETAILS_LOST = "The test failed, and the details could not be journalled. They are in the log."
 
 
 @dataclass(slots=True)
@@ -20,8 +22,9 @@ class Process:
     pool: bool = False
     ended: float | None = None
     code: int | None = None
-    killed: bool = False
-    """A test or its harness signalled it."""
+    signals: tuple[int, ...] = ()
+    """Those that a test, its harness or the keeper sent it."""
+    owner: "Session | None" = None
     killed_by_keeper: bool = False
     error: Event | None = None
     state: Event | None = None
@@ -29,6 +32,10 @@ class Process:
     fatal_stack: str = ""
     stack: str = ""
     output: str = ""
+
+    @property
+    def killed(self) -> bool:
+        return bool(self.signals) and not (self.code and self.code < 0 and -self.code not in self.signals)
 
 
 @dataclass(slots=True)
@@ -41,7 +48,10 @@ class Attempt:
     processes: dict[int, Process]
     failures: tuple[Event, ...] = ()
     end: Event | None = None
+    kills_ranks: bool = False
+    """Its mark says that its ranks die on purpose."""
     deaths_expected: bool = False
+    """Its harness told it of a death."""
     warm: bool = False
     taken: bool = False
 
@@ -61,6 +71,9 @@ class Session:
     attempt: Attempt | None = None
     finish: Event | None = None
     gave_up: bool = False
+    vetoed: bool = False
+    kills_ranks: bool = False
+    """Of its latest test."""
     frozen: bool = False
     living: dict[int, Process] = field(default_factory=dict)
 
@@ -80,6 +93,7 @@ class Stream:
         """Those without a result yet, in the order in which they began."""
         self.facts: list[Event] = []
         """Events that are about the launch and not about a test."""
+        self.ended_between_tests: list[Process] = []
         self.began: Event | None = None
         self.done: Event | None = None
         self.frozen = False
@@ -117,7 +131,7 @@ class Stream:
         if process is None or (process.ended is not None and event["t"] > process.ended + 60):
             process = self._processes[pid] = Process(pid, event["t"])
         if process is not session.process:
-            session.living[pid] = process
+            session.living[pid], process.owner = process, session
         if session.attempt:
             session.attempt.processes[pid] = process
         return process
@@ -165,6 +179,7 @@ class Stream:
                 process.error = None
         session.process.error = None
         session.attempt = Attempt(sys.intern(event["test"]), session, event["t"], now, dict(session.living))
+        session.attempt.kills_ranks = session.kills_ranks = event.get("kills_ranks", False)
         self.attempts.append(session.attempt)
 
     def _on_fail(self, event: Event, session: Session, now: float) -> None:
@@ -175,11 +190,14 @@ class Stream:
 
     def _on_end(self, event: Event, session: Session, now: float) -> None:
         if session.attempt and session is not self.shell:
+            if event.get("failed") and not session.attempt.failures:
+                session.attempt.failures = ({"t": event["t"], "assertion": False, "message": _DETAILS_LOST},)
             session.attempt.end = event
             session.attempt, session.seen = None, now
 
     def _on_finish(self, event: Event, session: Session, now: float) -> None:
         session.finish, session.seen = event, now
+        session.vetoed = session.vetoed or event.get("vetoed", False)
         session.gave_up = session.gave_up or event.get("gave_up", False)
         self.facts.append(event)
 
@@ -214,13 +232,16 @@ class Stream:
     def _on_kill(self, event: Event, session: Session, now: float) -> None:
         process = self._processes.get(event["pid"])
         if process and process.ended is None:
-            process.killed = True
+            process.signals += (event["signal"], *([signal.SIGTERM] if event.get("by_keeper") else []))
             process.killed_by_keeper = process.killed_by_keeper or event.get("by_keeper", False)
             process.state = process.state or event.get("state")
 
     def _on_exit(self, event: Event, session: Session, now: float) -> None:
         # GoogleTest's session is known only by its output, under the negated pid of the command.
         for process in filter(None, (self._processes.get(event["pid"]), self._processes.get(-event["pid"]))):
+            owner = process.owner
+            if process.ended is None and owner and not (owner.attempt or owner.kills_ranks or owner.frozen):
+                self.ended_between_tests.append(process)
             process.ended = event["t"] if process.ended is None else process.ended
             process.code = event["code"] if process.code is None else process.code
             process.fatal_stack = process.fatal_stack or event.get("stack", "")

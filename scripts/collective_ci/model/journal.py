@@ -138,6 +138,8 @@ def _parse(lines: bytes) -> Iterator[Event]:
     for line in filter(None, lines.decode(errors="replace").split("\n")):
         try:
             event = json.loads(line)
+            if "\\ud" in line:  # A file name or a message may hold bytes that are no text.
+                event = json.loads(json.dumps(event, ensure_ascii=False).encode(errors="replace"))
         except ValueError:
             continue
         if isinstance(event, dict) and "e" in event:

@@ -18,7 +18,6 @@ _RANK_PARAMETERS = ("rank", "global_rank", "local_rank")
 is_child = False
 
 
-@functools.lru_cache(maxsize=256)
 def _rank_parameter(function: Any) -> tuple[str, int] | None:
     import inspect
 
@@ -122,6 +121,9 @@ def patch_pool(module: Any) -> None:
 
     @functools.wraps(wait)
     def wait_watched(self: Any, timeout: float | None = None) -> None:
+        if type(getattr(self, "_pool", None)).__name__ == "ThreadPool":
+            wait(self, timeout)
+            return
         wait(self, 1 if timeout is None else min(timeout, 1))
         if self.ready() or (timeout is not None and timeout <= 1):
             return
@@ -170,8 +172,11 @@ def watch_signals() -> None:
 
     def note(pids: list[int], signal: int) -> None:
         with suppress(Exception):
+            from .processes import inspect
+
             for pid in pids if signal else ():
-                if pid != os.getpid():
+                process = inspect(pid)
+                if pid != os.getpid() and process and process.exit_code is None:
                     emit("kill", pid=pid, signal=int(signal), state=watcher.state_of(pid))
 
     @functools.wraps(kill)

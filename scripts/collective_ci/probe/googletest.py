@@ -23,6 +23,7 @@ class Progress:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._running = False
+        self._outside = ""
         self._test: str | None = None
         self._lines: deque[str] = deque(maxlen=200)
 
@@ -48,6 +49,12 @@ class Progress:
             self._test = run[1]
             self._lines.clear()
             emit("start", pid=self._pid, test=self._test)
+        elif self._running and line.endswith(": Failure"):
+            # In SetUpTestSuite, TearDownTestSuite or an environment. The next line says what failed.
+            self._outside = line
+        elif self._outside:
+            emit("outside", pid=self._pid, place=clip(self._outside, 500), message=clip(line, 500))
+            self._outside = ""
 
     def _in_test(self, line: str) -> None:
         result = _RESULT.search(line)

@@ -24,6 +24,11 @@ from .output import Log
 _TICK_SECONDS = 0.05
 _LAUNCHER_EXIT_SECONDS = 1.5
 _LIFELINE = 0
+# Only a warning, since the command may just be printing the log of the pytest that was seen.
+_ESCAPED = (
+    "The output shows a further pytest that ran without collective-ci's probe. Its tests were neither "
+    "watched nor counted. Keep PYTHONPATH and COLLECTIVE_CI_* set for it."
+)
 
 
 class Keeper:
@@ -35,7 +40,7 @@ class Keeper:
         self._watched: dict[int, list[int]] = {}
         self._pytests: set[int] = set()
         self._requests = 0
-        self._stopping = self._orphaned = False
+        self._stopping = self._orphaned = self._saw_pytest = False
         self._listing = googletest.Listing()
         self._world = native_mpi.WorldWatch() if self._is_rank and spec()["native_mpi"] else None
         self._progress: googletest.Progress | None = None
@@ -63,6 +68,8 @@ class Keeper:
     def _read_output(self, data: bytes) -> None:
         if self._world:
             self._world.look(data)
+        if self._saw_pytest and not self._pytests and b"= test session starts =" in data:
+            emit("note", text=_ESCAPED)
         if spec()["listing"]:
             self._listing.read(data)
         elif self._progress and not self._pytests:  # What a pytest test prints is no result.
@@ -124,6 +131,7 @@ class Keeper:
             if pid.isdigit():
                 self._watched.setdefault(int(pid), []).extend(descriptors)
                 self._pytests.update([int(pid)] if kind == b"pytest" else [])
+                self._saw_pytest = self._saw_pytest or bool(self._pytests)
             return
         data = os.read(source, 1 << 16)
         if source == self._output:

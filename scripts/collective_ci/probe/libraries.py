@@ -41,7 +41,8 @@ def _with_timeout(function: Any, arguments: Any, keywords: dict[str, Any]) -> An
 
 def _report_world(library: str, size: int) -> None:
     # The children of a launcher's rank may form a world of their own.
-    if here.launcher_rank is not None and not children.is_child and (library, size) not in _worlds_seen:
+    started_by_a_test = children.is_child or here.owner not in (0, os.getpid())
+    if here.launcher_rank is not None and not started_by_a_test and (library, size) not in _worlds_seen:
         _worlds_seen.add((library, size))
         emit("world", library=library, size=size)
 
@@ -118,7 +119,13 @@ def patch_mpi4py(module: Any) -> None:
             check_worlds()
             return world
 
-    module.__class__ = Watched
+    finalise = module.Finalize
+
+    def check_and_finalise() -> None:
+        check_worlds()
+        finalise()
+
+    module.__class__, module.Finalize = Watched, check_and_finalise
     atexit.register(check_worlds)
 
 
@@ -145,5 +152,6 @@ def check_worlds() -> None:
         _report_world("MPI", mpi.COMM_WORLD.Get_size())
     bridge = sys.modules.get("jax._src.xla_bridge")
     with suppress(AttributeError):
-        if bridge and not _worlds_seen and bridge.backends_are_initialized():
+        ours = here.owner in (0, os.getpid()) and not children.is_child
+        if bridge and ours and not _worlds_seen and bridge.backends_are_initialized():
             emit("world", library="JAX", size=bridge.process_count(), unless_another=True)

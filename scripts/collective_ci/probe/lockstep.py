@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from time import sleep
 from typing import Any
 
@@ -23,12 +24,22 @@ def exchange(value: Any) -> list[Any]:
     for rank in range(spec()["ranks"]):
         pause = 0.0002
         while (found := read_json(_file(rank, _step))) is None:
-            sleep(pause)
+            sleep(min(pause, 0.002) if _let_mpi_progress() else pause)
             pause = min(pause * 1.5, 0.05)
             if pause == 0.05:
                 os.listdir(here.path("steps"))  # Makes NFS forget that the file was missing.
         values.append(found[0])
     return values
+
+
+def _let_mpi_progress() -> bool:
+    """A peer may still need what this rank has sent, and MPI moves data only inside its calls."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    if not mpi or not mpi.Is_initialized() or mpi.Is_finalized():
+        return False
+    for _ in range(20):
+        vars(mpi)["COMM_WORLD"].Iprobe()
+    return True
 
 
 def _file(rank: int | None, step: int) -> str:

@@ -21,10 +21,10 @@ def secrets() -> list[bytes]:
 
 
 def public_id(test: str) -> str:
-    """A test's id as everything outside its process knows it. A parameter may hold a secret."""
+    """A test's id for the outside: with no secret, and no byte that is not text."""
     for secret in secrets():
         test = test.replace(os.fsdecode(secret), "***")
-    return test
+    return test if test.isascii() else test.encode(errors="backslashreplace").decode()
 
 
 def mask(data: bytes) -> bytes:

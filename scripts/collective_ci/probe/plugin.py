@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -10,12 +11,14 @@ import pytest
 
 from . import failures, ranks
 from .context import OWNER_VARIABLE, here, spec
-from .journal import emit
+from .journal import clip, emit
 from .recorder import SESSION_KEY, Recorder, installed_versions
 
 _USAGE_ERROR = 4
 
 _suite_config: object = None
+#: Above 1 inside a pytest that a test runs in this process.
+_depth = 0
 
 
 class World(NamedTuple):
@@ -49,6 +52,11 @@ def _own_what_follows(pid: int) -> None:
     os.environ[OWNER_VARIABLE] = str(pid)
 
 
+def _is_the_program() -> bool:
+    """False for `pytest.main()` in a script, which may have more to do afterwards."""
+    return sys.argv[0].endswith(("pytest", "py.test", "pytest/__main__.py"))
+
+
 def _begin(role: str) -> None:
     _own_what_follows(os.getpid())
     emit("session", framework="pytest", role=role, versions=installed_versions())
@@ -73,11 +81,20 @@ def pytest_cmdline_parse() -> Generator[None, Any, None]:
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: Any) -> Generator[None, Any, None]:
+    global _depth
+    _depth += 1
     outcome = yield
+    _depth -= 1
     if config is _suite_config:
         error = failures.describe(outcome.excinfo[1]) if outcome.excinfo else None
-        emit("finish", status=_USAGE_ERROR if error else int(outcome.get_result() or 0), error=error)
+        status = _USAGE_ERROR if error else int(outcome.get_result() or 0)
+        emit("finish", status=status, error=error, embedded=not _is_the_program())
         _own_what_follows(0)
+
+
+def pytest_keyboard_interrupt(excinfo: Any) -> None:
+    if here.owner == os.getpid() and _depth == 1 and isinstance(excinfo.value, pytest.exit.Exception):
+        emit("told_to_exit", text=clip(str(excinfo.value), 500))
 
 
 @pytest.hookimpl(trylast=True)

@@ -67,7 +67,7 @@ class Recorder:
         self._timeout: object = ()
         self._item: Any = None
         self._result: dict[str, Any] = {}
-        self._failed = False
+        self._failures = 0
         config.option.continue_on_collection_errors = True
 
     @pytest.hookimpl(optionalhook=True)
@@ -91,19 +91,21 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
-        if collector.nodeid in selection.request()["skip_files"]:
+        name = public_id(collector.nodeid)
+        if name in selection.request()["skip_files"]:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         if not isinstance(collector, pytest.Class):
-            emit("collecting", file=collector.nodeid if isinstance(collector, pytest.File) else None)
+            emit("collecting", file=name if name not in ("", ".") else None)
         return None
 
     def pytest_collectreport(self, report: Any) -> None:
+        self._failures += report.failed
         if self._config.pluginmanager.has_plugin("dsession"):
             return
         if report.failed:
-            emit("uncollected", file=report.nodeid or ".", **reports.failure(report, self._config))
+            emit("uncollected", file=public_id(report.nodeid) or ".", **reports.failure(report, self._config))
         elif report.skipped:
-            emit("uncollected", file=report.nodeid or ".", skip=reports.skip_reason(report))
+            emit("uncollected", file=public_id(report.nodeid) or ".", skip=reports.skip_reason(report))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
@@ -125,7 +127,14 @@ class Recorder:
             self._config.hook.pytest_deselected(items=dropped)
         self._key = choice.key
         if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
-            emit("selected", key=choice.key, tests=choice.tests, total=choice.total, unshared=missing)
+            emit(
+                "selected",
+                key=choice.key,
+                tests=choice.tests,
+                total=choice.total,
+                unshared=missing,
+                left_out=choice.left_out,
+            )
 
     def _common_to_all_ranks(self, items: list[Any]) -> tuple[list[Any], list[str]]:
         """Those that every rank has, in rank 0's order, and those of ours that some rank lacks."""
@@ -158,8 +167,12 @@ class Recorder:
             yield
             return
         self._publish_timeout(_id(item))
-        self._item, self._result, self._failed = item, {}, False
-        emit("start", test=_id(item))
+        self._item, self._result = item, {}
+        emit(
+            "start",
+            test=_id(item),
+            **({"kills_ranks": True} if item.get_closest_marker("kills_ranks") else {}),
+        )
         outcome = yield
         self._item = None
         if outcome.excinfo:
@@ -170,25 +183,25 @@ class Recorder:
         emit("end", **self._result)
         if self._launched:
             sys.stdout.flush()
-            lockstep.after_test(
-                "failed" if self._failed else "skipped" if "skip" in self._result else "passed"
-            )
+            broke = self._result.get("failed") or self._result.get("xfail")
+            lockstep.after_test("failed" if broke else "skipped" if "skip" in self._result else "passed")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        self._failures += report.failed and not hasattr(report, "wasxfail")
         if self._item is None:
             return
-        if report.when == "call" and (
-            self._item.get_closest_marker("kills_ranks") or _declares_deaths(self._item)
-        ):
+        if report.when == "call" and _declares_deaths(self._item):
             self._result["kills_ranks"] = True
         if report.failed:
-            self._failed = True
+            # Said twice, since a test that has used up its descriptors cannot be journalled just yet.
+            self._result["failed"] = True
             emit("fail", **reports.failure(report, self._config), **ranks.collective_evidence())
         elif report.outcome == "rerun":
             self._result["rerun"] = True
         elif report.skipped and not hasattr(report, "context"):  # A skipped subtest skips no test.
             self._result["skip"] = reports.skip_reason(report)
-            self._result["kills_ranks"] = self._result.get("kills_ranks") or hasattr(report, "wasxfail")
+            if hasattr(report, "wasxfail"):
+                self._result.update(kills_ranks=True, xfail=report.when == "call")
 
     def pytest_internalerror(self, excinfo: Any) -> None:
         emit("note", text=clip(f"pytest had an internal error: {excinfo.value!r}", 500))
@@ -202,5 +215,7 @@ class Recorder:
         if session.exitstatus == pytest.ExitCode.OK and (self._key in failed or (failed and not self._key)):
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         gave_up = bool(session.shouldfail or (session.shouldstop and session.testsfailed))
-        emit("finish", status=0, gave_up=gave_up, versions=installed_versions())
+        # Plugins such as pytest-cov fail a session by counting a failure that no test had.
+        vetoed = session.testsfailed > self._failures and not self._is_worker
+        emit("finish", status=0, gave_up=gave_up, vetoed=vetoed, versions=installed_versions())
         yield

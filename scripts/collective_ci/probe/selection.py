@@ -20,6 +20,8 @@ class Choice(NamedTuple):
     tests: list[str]
     total: int
     """Over all shards."""
+    left_out: list[str]
+    """Those that may be a test that ended an earlier launch, under a new id."""
 
 
 @functools.lru_cache(maxsize=1)
@@ -67,6 +69,12 @@ def choose(marks_by_test: Mapping[str, Collection[str]], session: str) -> Choice
     if asked["only"] is not None:
         only = set(asked["only"])
         tests = [test for test in tests if test in only]
-    # A session that collects other ids after a restart is new, but must not meet the same fault again.
-    done = set(asked["done"].get(key, asked["fatal"]))
-    return Choice(key, [test for test in tests if test not in done], total)
+    if key in asked["done"]:
+        done = set(asked["done"][key])
+        return Choice(key, [test for test in tests if test not in done], total, [])
+    # A session whose ids are new at each start, as with a random parameter, must not meet its fault again.
+    fatal = set(asked["fatal"])
+    renamed = {test.partition("[")[0] for test in fatal - marks_by_test.keys() if "[" in test}
+    tests = [test for test in tests if test not in fatal]
+    left_out = {test for test in tests if test.partition("[")[0] in renamed}
+    return Choice(key, [test for test in tests if test not in left_out], total, sorted(left_out))

@@ -16,7 +16,7 @@ _MPI_COLLECTIVES = (
     "barrier|bcast|allreduce|reduce_scatter(?:_block)?|reduce|allgatherv?|gatherv?|scatterv?"
     "|alltoall[vw]?|scan|exscan|split|dup"
 )
-_MPI_CALL = rf"(?i)([\w.]+)\.(?:({_MPI_COLLECTIVES})|s?send|recv|sendrecv|m?probe|wait(?:all|any)?)\("
+_MPI_CALL = rf"(?i)([\w.]+)\.(?:({_MPI_COLLECTIVES})|s?send|recv|sendrecv|m?probe|wait(?:all|any)?)"
 
 Wait = dict[str, Any]
 
@@ -46,6 +46,17 @@ def _call_in_progress(frame: FrameType) -> str:
     return re.sub(r"^(?:[\w, ]+=|return|assert)\s*", "", line) if line.count("(") == 1 else ""
 
 
+def _callee(source: str) -> str:
+    """What the outermost call calls: in `comm.allgather(x)[0]()` that is not `allgather`."""
+    import ast
+
+    try:
+        node = ast.parse(f"({source})", mode="eval").body
+    except SyntaxError:
+        return ""
+    return ast.unparse(node.func) if isinstance(node, ast.Call) else ""
+
+
 def _look_up(frame: FrameType, dotted: str) -> object:
     """The object behind a dotted name, without running any of the test's code."""
     import inspect
@@ -59,14 +70,14 @@ def _look_up(frame: FrameType, dotted: str) -> object:
 
 def _mpi_wait(frame: FrameType) -> Wait | None:
     mpi = sys.modules.get("mpi4py.MPI")
-    call = re.match(_MPI_CALL, _call_in_progress(frame)) if mpi else None
+    call = re.fullmatch(_MPI_CALL, _callee(_call_in_progress(frame))) if mpi else None
     if not mpi or not call:
         return None
     world = call[1].endswith("COMM_WORLD")
     target = None if world else _look_up(frame, call[1])
     if not world and not isinstance(target, (mpi.Comm, mpi.Request)) and target is not mpi.Request:
         return None
-    op = call[0][len(call[1]) + 1 : -1]
+    op = call[0][len(call[1]) + 1 :]
     if not call[2]:
         return {"kind": "peer", "op": op}
     return {"kind": "mpi", "op": op, "world": world or bool(target == vars(mpi)["COMM_WORLD"])}
@@ -102,6 +113,8 @@ def _library_wait(frames: list[FrameType]) -> Wait | None:
     if calls[0][0].endswith(("threading.py", "synchronize.py", "connection.py")):
         if ("multiprocessing/pool.py", "wait") in calls[:4]:
             waiting = frames[calls.index(("multiprocessing/pool.py", "wait"))]
+            if type(getattr(waiting.f_locals["self"], "_pool", None)).__name__ == "ThreadPool":
+                return None
             return {"kind": "pool", "op": "Pool.get", "limit": _seconds(waiting.f_locals.get("timeout"))}
         if any(name == "next_task" and file.endswith("children.py") for file, name in calls[:6]):
             return {"kind": "idle", "op": "idle"}

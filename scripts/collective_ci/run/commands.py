@@ -39,8 +39,10 @@ def is_only_pytest(command: str) -> bool:
     return name in ("pytest", "py.test") or (name.startswith("python") and arguments[:2] == ["-m", "pytest"])
 
 
-def is_ctest(command: str) -> bool:
-    return any(os.path.basename(word) == "ctest" for word in words(command))
+def is_other_runner(command: str) -> bool:
+    """What their tests print is no result, even if it looks like GoogleTest's."""
+    program, *arguments = _lone_program(command) or [""]
+    return os.path.basename(program) == "ctest" or arguments[:2] == ["-m", "unittest"]
 
 
 def _native(word: str, cwd: Path, path: str | None) -> Path | None:

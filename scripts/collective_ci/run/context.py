@@ -87,11 +87,21 @@ class RunContext:
         )
         self.find("disk_full", message, "the results' disk")
 
+    def _check_folder(self) -> None:
+        if not self.voided and not self.workspace.work.is_dir():
+            self.workspace.clear()
+            self.voided = True
+            problem = "A command removed the results folder while the suite ran."
+            self.find(
+                "setup", f"{problem} Spare it (as with `git clean -e`), or pass another --out.", problem
+            )
+
     def drive(self, tasks: Iterable[Task[Any]]) -> None:
         """Advance the tasks in turn until all are done."""
         pending = list(tasks)
         try:
             while pending:
+                self._check_folder()
                 if self.workspace.disk_is_full() and not self.out_of_disk:
                     self.out_of_disk = not self.workspace.give_room()
                     self.note_full_disk()
@@ -103,6 +113,7 @@ class RunContext:
                         pending.remove(task)
                 if pending:
                     select.select([d for d in descriptors if d is not None], [], [], _TICK_SECONDS)
+            self._check_folder()
         finally:
             for task in pending:
                 task.close()

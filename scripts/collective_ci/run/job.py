@@ -49,10 +49,12 @@ class JobRun:
         self._fatal: list[str] = []
         self.launch: Launch | None = None
         command, environment = assignment.command, assignment.environment
-        self.name = context.mask(" ".join(command.split()))[:200]
+        self.name = context.mask(" ".join(command.split()))[:200].encode(errors="replace").decode()
         binary = commands.lone_binary(command, phase.cwd, environment.get("PATH"))
         self._framework = phase.settings.framework
-        if self._framework == "auto" and (commands.is_ctest(command) or (binary and phase.settings.junit)):
+        if self._framework == "auto" and (
+            commands.is_other_runner(command) or (binary and phase.settings.junit)
+        ):
             self._framework = "command"
         self.lists_tests = bool(
             binary
@@ -70,7 +72,7 @@ class JobRun:
         self._native_mpi = launched and any(commands.binary_holds(b, b"MPI_Init", b"libmpi") for b in natives)
 
     def _selection(self, only: list[str] | None) -> dict[str, Any]:
-        again = set(only or ())
+        again, failures = set(only or ()), self._failures()
         done = {
             key: [test for test in tests if test not in again] for key, tests in self._job.results.items()
         }
@@ -81,8 +83,12 @@ class JobRun:
             "only": only,
             "done": done,
             "fatal": [] if only else self._fatal,
-            "failed": [] if only else list({s.first.key for s in self._failures() if s.outcome == "failed"}),
-            "skip_files": self._job.bad_files,
+            "failed": [] if only else list({s.first.key for s in failures if s.outcome == "failed"}),
+            # A file whose failure is excused must not keep pytest's exit code at 1.
+            "skip_files": [
+                *self._job.bad_files,
+                *(s.first.test for s in failures if s.outcome == "known" and not s.first.key),
+            ],
         }
 
     def _wishes(self, settings: Phase, purpose: Purpose) -> dict[str, Any]:
@@ -120,7 +126,8 @@ class JobRun:
             if self.lists_tests
             else self._assignment.environment
         )
-        junit = JUnitFiles(() if purpose == "list" else settings.junit, self._phase.cwd)
+        ranks = launchers.rank_count(settings) or 1
+        junit = JUnitFiles(() if purpose == "list" else settings.junit, self._phase.cwd, ranks)
         keeper = Keeper(
             self._context,
             self._phase.name,
@@ -189,7 +196,7 @@ class JobRun:
             # A script may hold more than the pytest that was cut off.
             more = unfinished or (broken and (self._compound or uncollected))
             if any(session.gave_up for session in sessions):
-                self._phase.note_early_end(_GAVE_UP)
+                self._phase.note_early_end(_GAVE_UP, unseen=unfinished)
             elif more and not self._phase.over and self._progress() > before:
                 continue
             elif (
@@ -197,7 +204,7 @@ class JobRun:
                 or (uncollected and bool(sessions))
                 or (self._phase.over and launch.stops and not sessions)
             ):
-                self._phase.note_early_end(_NO_PROGRESS, unseen=not unfinished)
+                self._phase.note_early_end(_NO_PROGRESS, unseen=True)
             return launch
 
     def _rerun(self, purpose: Purpose, wanted: Callable[[Settled], bool]) -> Task[None]:
@@ -266,11 +273,20 @@ class JobRun:
             before = self._progress()
             launch = yield from self._until_all_have_run()
             yield from self._rerun_failures()
-            failures = self._failures()
-            failed_for_nothing = failures and all(settled.outcome != "failed" for settled in failures)
-            cut = any(stream.done and stream.done["code"] for stream in launch.ranks) and bool(
-                launch.sessions
-            )
-            # An excused failure made pytest exit 1, which may have hidden what the script does next.
-            if not (self._compound and cut and failed_for_nothing and self._progress() > before):
+            if not self._owes_an_exit(launch):
                 return
+            if self._progress() == before or self._phase.over:
+                self._phase.note_early_end(_NO_PROGRESS, unseen=True)
+                return
+
+    def _owes_an_exit(self, launch: Launch) -> bool:
+        """Green needs a clean exit. A failure that does not count may have cut it, or a script, short."""
+        phase = self._context.night.phases[self._phase.name]
+        red = (
+            phase.findings or self._phase.ended_early or any(s.outcome == "failed" for s in self._failures())
+        )
+        if red or not launch.sessions:
+            return False
+        failed = any(stream.done and stream.done["code"] for stream in launch.ranks)
+        broken_off = any(not stream.done for stream in launch.ranks) or any(s.died for s in launch.sessions)
+        return broken_off or (failed and self._compound and not phase.doubts)

@@ -12,8 +12,9 @@ _Stamp = tuple[int, int, int]
 
 
 class JUnitFiles:
-    def __init__(self, patterns: Sequence[str], cwd: Path) -> None:
-        self._patterns = patterns
+    def __init__(self, patterns: Sequence[str], cwd: Path, ranks: int) -> None:
+        each_rank = (pattern.replace("{rank}", str(rank)) for pattern in patterns for rank in range(ranks))
+        self._patterns = patterns = list(dict.fromkeys(each_rank))
         self._cwd = cwd
         self._before = {path: stamp for pattern in patterns for path, stamp in self._stamps(pattern).items()}
 

@@ -11,8 +11,8 @@ from collective_ci.model.journal import StopReason
 _STARTUP_FLOOR, _STARTUP_USUAL = 20, 600
 _EXIT_FLOOR, _EXIT_USUAL = 10, 120
 _LAUNCHER_FLOOR = 60
-# How much later than one rank the others may skip a test.
-_SKIP_SECONDS = 15
+# How much later than one rank the others may skip a test, if they are not seen to wait for it.
+_SKIP_SECONDS = 120
 # Until a command shows what it is, it may be a script that is about to start pytest.
 _UNKNOWN_COMMAND_FLOOR = 10
 
@@ -87,6 +87,7 @@ def _outside_tests(launch: Launch, limits: Limits, now: float) -> Breach | None:
         for session in stream.sessions.values()
         if session.process.ended is None
         and not (session.framework == "googletest" and session.finish and in_a_script)
+        and not (session.finish or {}).get("embedded")
     ]
     if not living:
         return None

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from collective_ci.diagnose.launch import Result
+from collective_ci.diagnose.phase import decisive
 from collective_ci.model.config.suite import Phase
 from collective_ci.model.durations import format_duration
 from collective_ci.model.expression import compile_all
@@ -78,7 +79,7 @@ class PhaseState:
         return limit
 
     def on_result(self, result: Result) -> None:
-        finding = self._context.night.excuse(result.finding) if result.finding else None
+        finding = result.finding and decisive(result.finding, result.further, self._context.night.excuse)
         self._context.observer.settled(result, finding)
         if finding and result.launch.purpose == "cold":
             self.confirmed.add(finding.fingerprint)

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from collective_ci.diagnose.aftermath import describe_swap
 from collective_ci.diagnose.views import describe_end
+from collective_ci.diagnose.voiding import describe_swap
 from collective_ci.errors import UsageError
 from collective_ci.model.config.suite import Settings, Suite
 from collective_ci.model.durations import format_duration

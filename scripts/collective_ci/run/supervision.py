@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from collective_ci.diagnose import proof
-from collective_ci.diagnose.aftermath import Aftermath, infrastructure
+from collective_ci.diagnose.aftermath import Aftermath
 from collective_ci.diagnose.launch import Launch, Result
 from collective_ci.diagnose.stream import Attempt
+from collective_ci.diagnose.voiding import infrastructure
 from collective_ci.model.journal import Closing, JournalReader, LaunchRecord, Stop, stream_path
 from collective_ci.run import limits
 from collective_ci.run.context import RunContext, Task
@@ -96,7 +97,9 @@ class Supervision:
             return None
         self._last_look, states = now, self._keeper.states()
         for attempts in tests:
-            if len(attempts) == len(self.launch.ranks) and (found := proof.witnesses(attempts, states)):
+            if len(attempts) == len(self.launch.ranks) and (
+                found := proof.witnesses(self.launch, attempts, states)
+            ):
                 if proof.confirms(earlier.get(id(attempts[0]), {}), found):
                     return Breach("proof", limits.age(attempts, now), attempts)
                 self._witnesses[id(attempts[0])] = found

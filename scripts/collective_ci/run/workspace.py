@@ -42,9 +42,10 @@ except ImportError as error:
 """
 _KEEPER = f"""\
 import os, sys
-sys.path.insert(0, os.path.dirname(__file__))
-from {_PROBE}.keeper import main
-main()
+if __name__ == "__main__":
+    sys.path.insert(0, os.path.dirname(__file__))
+    from {_PROBE}.keeper import main
+    main()
 """
 
 
@@ -121,7 +122,7 @@ class Workspace:
         for name in ("junit.xml", "summary.md", "report.html"):
             (self.folder / name).unlink(missing_ok=True)
         for name in (JOURNAL_FOLDER, LOGS_FOLDER):
-            (self.folder / name).mkdir(exist_ok=True)
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
 
     def inject(self, command: str, cwd: Path, environment: Environment) -> None:
         """A `.pth` file reaches a pytest whose command sets PYTHONPATH. It does nothing outside this run."""

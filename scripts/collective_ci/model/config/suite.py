@@ -74,7 +74,8 @@ class Settings(Section):
     framework: Literal["auto", "pytest", "googletest", "command"] = "auto"
     """What reports the tests. With `command`, only the exit code and `junit` count."""
     junit: Strings = ()
-    """Globs of the JUnit files that the command writes, relative to the working directory."""
+    """Globs of the JUnit files that the command writes, relative to the working directory.
+    With `{rank}`, each rank must write its own."""
 
 
 class Phase(Settings):
