@@ -8,6 +8,7 @@ from collective_ci.diagnose.fit import Timing
 from collective_ci.diagnose.logs import explain_text
 from collective_ci.diagnose.rules import Rules
 from collective_ci.diagnose.views import describe_end
+from collective_ci.diagnose.voiding import describe_small_world
 from collective_ci.model.durations import format_duration
 from collective_ci.model.journal import Event
 from collective_ci.model.ranks import name_ranks
@@ -136,12 +137,8 @@ def _small_world(reports: Sequence[RankReport]) -> Fault | None:
     world = next((r.failure for r in reports if r.failure and r.failure["e"] == "world"), None)
     if world is None:
         return None
-    library, size = world["library"], world["size"]
-    advice = "Check the world size that `launcher-args` asks for."
-    if library == "MPI" and size == 1:
-        advice = "MPI ran in singleton mode. Use `launcher: mpirun`, from the MPI that mpi4py loads."
-    message = f"The world of {library} has size {size}, and `ranks` is {len(reports)}. {advice}"
-    return Fault("world_size", message, library)
+    message = describe_small_world(world["library"], world["size"], len(reports))
+    return Fault("world_size", message, world["library"])
 
 
 def _not_started(reports: Sequence[RankReport], ending: Ending) -> Fault | None:

@@ -10,6 +10,13 @@ from collective_ci.model.ranks import name_ranks
 from collective_ci.model.verdict import Finding
 
 
+def describe_small_world(library: str, size: int, wanted: int) -> str:
+    fix = "Check the world size that the tests and `launcher-args` ask for."
+    if library == "MPI" and size == 1:
+        fix = "MPI ran in singleton mode. Use `launcher: mpirun`, from the MPI that the tests load."
+    return f"The world of {library} has size {size}, and `ranks` is {wanted}. {fix}"
+
+
 def _world_size(launch: Launch) -> Finding | None:
     wanted = launch.record.ranks or 0
     worlds = [event for _, event in launch.facts("world")]
@@ -18,12 +25,8 @@ def _world_size(launch: Launch) -> Finding | None:
     small = small or next((w for w in worlds if w["library"] == launch.record.launcher), None)
     if small is None:
         return None
-    library, size = small["library"], small["size"]
-    fix = "Check the world size that the tests and `launcher-args` ask for."
-    if library == "MPI" and size == 1:
-        fix = "MPI ran in singleton mode. Use `launcher: mpirun`, from the MPI that the tests load."
-    message = f"The world of {library} has size {size}, and `ranks` is {wanted}. {fix}"
-    return launch.judge.finding(None, "world_size", message, identity=library)
+    message = describe_small_world(small["library"], small["size"], wanted)
+    return launch.judge.finding(None, "world_size", message, identity=small["library"])
 
 
 def refusal(launch: Launch, closing: Closing) -> Finding | None:
