@@ -143,3 +143,17 @@ def test_a_verdict_saved_on_windows_reads_the_same(tmp_path):
     text = json.dumps(clean.model_dump(mode="json", by_alias=True), indent=1, ensure_ascii=False)
     (tmp_path / "verdict.json").write_text(text, encoding="utf-16", newline="\r\n")
     assert read_results(tmp_path).verdicts == [merged(tmp_path / "clean", clean)]
+
+
+def test_files_of_an_environment_or_of_a_killed_preflight_are_not_results(tmp_path):
+    write(tmp_path, verdict())
+    for name in (".venv/pyvenv.cfg", ".venv/lib/pkg/verdict.json", "c10d/.work/preflight/plan.json"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("[]")
+    results = read_results(tmp_path)
+    assert (results.class_, results.problems) == ("pass", ())
+
+
+def test_shards_of_an_earlier_run_are_not_blamed_on_a_plan_that_does_not_exist(tmp_path):
+    (whole,) = read_results(write(tmp_path, shard(1, count=1), shard(2))).suites
+    assert "The verdicts disagree on the number of shards: 1 and 2. Remove" in repr(whole)

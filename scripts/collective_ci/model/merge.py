@@ -37,9 +37,18 @@ class Results:
         return worst_class([*classes, "unclassified"] if self.problems else classes)
 
 
+def _holds_no_results(folder: Path) -> bool:
+    """An environment, or the scratch folder that a killed run left: their files only share our names."""
+    return folder.name == ".work" or os.path.isfile(folder / "pyvenv.cfg")
+
+
 def find_files(folder: Path, name: str) -> list[Path]:
     """Links to folders are not followed, and nothing but plain files is opened."""
-    paths = (Path(parent, name) for parent, _, files in os.walk(folder) if name in files)
+    paths = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [child for child in folders if not _holds_no_results(Path(parent, child))]
+        if name in files:
+            paths.append(Path(parent, name))
     return sorted(path for path in paths if path.is_file())
 
 

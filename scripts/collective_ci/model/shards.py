@@ -65,7 +65,9 @@ def _wheels(part: Verdict) -> set[tuple[str, str, str | None]]:
 def _disagreements(parts: Sequence[Verdict], planned_shards: int | None) -> Iterator[str]:
     counts = {part.shard.count if part.shard else 1 for part in parts} | {planned_shards or 0}
     if len(counts - {0}) > 1:
-        yield f"The verdicts and the plan disagree on the number of shards: {sorted(counts - {0})}."
+        who = "The verdicts and plan.json" if planned_shards else "The verdicts"
+        numbers = " and ".join(map(str, sorted(counts - {0})))
+        yield f"{who} disagree on the number of shards: {numbers}. Remove the results of earlier runs."
     finished = [part for part in parts if part.class_ != "unclassified"]
     if len(commits := {(part.sha or "unknown") for part in finished}) > 1:
         yield f"The shards tested different commits: {', '.join(sorted(sha[:12] for sha in commits))}."
