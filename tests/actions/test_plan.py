@@ -122,3 +122,13 @@ def test_a_mistake_stops_the_night_before_a_runner_is_taken(plan, arguments, con
 )
 def test_only_a_lone_line_of_assignments_is_split(text, lines):
     assert variable_lines(text) == lines
+
+
+def test_git_passes_over_the_default_results_folder_and_no_other(plan, tmp_path):
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    plan()
+    plan("--out", "mine")
+    untracked = subprocess.check_output(["git", "status", "--short"], cwd=tmp_path, text=True)
+    assert (tmp_path / "collective-ci-results" / "plan.json").exists()
+    assert "collective-ci-results" not in untracked
+    assert "mine/" in untracked

@@ -57,10 +57,13 @@ def main(arguments: list[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         parsed = _parse(sys.argv[1:] if arguments is None else arguments)
-        from collective_ci.cli import variables
+        from collective_ci.cli import options, variables
 
         parsed.extra_variables = variables.adopt()
-        return int(parsed.main(parsed))
+        try:
+            return int(parsed.main(parsed))
+        finally:
+            options.hide_results_from_git(parsed)
     except CollectiveCIError as error:
         return _fail(str(error), error.exit_code)
     except OSError as error:

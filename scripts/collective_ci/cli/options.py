@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from collective_ci.model.config.load import CONFIG_FILE, Config, load_config
@@ -16,6 +17,13 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, default=Path(RESULTS_FOLDER), metavar="DIR", help=f"default: {RESULTS_FOLDER}"
     )
+
+
+def hide_results_from_git(arguments: argparse.Namespace) -> None:
+    """Only the default folder: one that the user named may hold files of theirs."""
+    if getattr(arguments, "out", None) == Path(RESULTS_FOLDER):
+        with suppress(OSError), Path(RESULTS_FOLDER, ".gitignore").open("x") as file:
+            file.write("*\n")
 
 
 def add_history(parser: argparse.ArgumentParser) -> None:
