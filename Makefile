@@ -10,6 +10,8 @@ ACTIONS := action.yml $(wildcard install-nightly/action.yml actions/*/action.yml
 WORKFLOWS := $(wildcard .github/workflows/*.yml workflows/*.yml)
 BENCHMARKS := $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
 
+# Without bytecode, each rank of each test would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 
 .PHONY: help setup demo test lint bench docs lock

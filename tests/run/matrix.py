@@ -46,7 +46,7 @@ def use_open_mpi(project):
 @contextmanager
 def machinery(project, column):
     project.env |= {"GLOO_SOCKET_IFNAME": "lo", "FI_PROVIDER": "tcp"}
-    project.env |= {"FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm"}
+    project.env |= {"FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "lo"}
     project.env |= {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
     with ExitStack() as stack:
         if "Open MPI" in column:

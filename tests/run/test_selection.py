@@ -157,6 +157,10 @@ def test_shards_share_the_tests_by_history_and_merge_into_one_verdict(project):
     (merged,) = read_results(project.root / "collective-ci-results", None, []).verdicts
     assert (merged.class_, merged.complete, merged.counts.passed) == ("pass", True, 6)
 
+    project.run()
+    (merged,) = read_results(project.root / "collective-ci-results", None, []).verdicts
+    assert merged.class_ == "pass"
+
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_split_has_each_test_once_and_is_within_5_percent_of_the_best(seed):

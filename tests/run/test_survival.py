@@ -164,6 +164,7 @@ def test_after_sigkill_the_ranks_go_and_report_rebuilds_what_was_known(project, 
     assert project.command("report").returncode == 0
     night = project.night()
     assert (night.class_, night.outcomes, night.causes) == ("unclassified", STUCK_OUTCOMES, ["assertion"])
+    assert night.verdict["warnings"] == ["test_it.py::test_stuck was running when the run was killed."]
     assert (night.folder / "junit.xml").exists()
 
 

@@ -31,7 +31,9 @@ def _print(verdict: Verdict, folder: Path) -> None:
         say(f"\n{len(faults) - _FAULTS_IN_FULL} more faults are in the report.")
     for warning in verdict.warnings:
         say(f"warning: {warning}")
-    say(f"\n{wording.title(verdict)}: {verdict.class_}. {wording.tally(verdict)}. Reports and logs: {folder}")
+    say(
+        f"\n{wording.title(verdict)}: {verdict.class_} ({wording.tally(verdict)}). Reports and logs: {folder}"
+    )
 
 
 def publish(verdict: Verdict, folder: Path, history: SuiteHistory | None) -> None:

@@ -26,7 +26,7 @@ _WAITS_FOR_CHILDREN = re.compile(
     r"multiprocessing/|/(?:subprocess|selectors|threading|queue|socket)\.py$|/testing/"
 )
 _HARNESS_SKIP_CODES = range(72, 90)
-_FORKED_CRASH = re.compile(r"running the test CRASHED with signal (\d+)")
+FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ def raised(event: Event, rank: int | None, rules: Rules) -> Fault:
     message = event["message"].strip() or "The test failed with no message."
     evidence = "\n\n".join(filter(None, (event.get("text"), event.get("output"))))
     stack = frames.of(event.get("frames", ()))
-    if crash := _FORKED_CRASH.search(message):
-        how = describe_end(-int(crash[1])) if int(crash[1]) else "exited in mid-test"
+    if crash := FORKED_DEATH.search(message):
+        how = describe_end(-int(crash[1]) if crash[1] else int(crash[2]))
         return Fault(event["t"], "crash", how, rank, "The forked test", evidence=evidence)
     explained = None if event["assertion"] else _explain(event, rules)
     cause: Cause = "assertion" if explained is None else explained.cause
@@ -147,7 +147,7 @@ def crashed(process: Process) -> bool:
 
 def _of_process(process: Process, rank: int | None, output: str, rules: Rules) -> Fault | None:
     if process.error and not (process.error["handled"] and process.code == 0):
-        return raised({**process.error, "output": output[-3000:]}, rank, rules)
+        return raised({**process.error, "output": output[-7000:]}, rank, rules)
     left = (process.code or 0) > 0 and not process.killed and process.code not in _HARNESS_SKIP_CODES
     if crashed(process) or (left and (process.rank is not None or process.pool)):
         return death(process, rank, "A pool's worker" if process.pool else "A child process", output, rules)

@@ -83,6 +83,7 @@ class Judge:
             faults.raised(failure, attempt.session.stream.rank, self.rules)
             for attempt in attempts
             for failure in attempt.failures[1:_MOST_FAULTS]
+            if not faults.FORKED_DEATH.search(failure["message"])
         ]
         # Without lockstep, a rank's wrong value may come from its peer's next test.
         spills = first.session.framework == "googletest"

@@ -147,6 +147,10 @@ def replay(folder: Path) -> Night:
         for number, launch in list(night.launches.items()):
             stops, launch.stops = launch.stops, []
             _read_streams(night, folder, launch)
+            night.gather(launch)
+            night.phases[launch.record.phase].why_not_run = "The run was killed."
+            for attempts in launch.in_flight():
+                night.warnings[f"{attempts[0].test} was running when the run was killed."] = None
             # The keeper ended the tests in flight when it lost the supervisor, much as a cancel does.
             launch.stops = [*stops, Stop(launch=number, reason="cancel", at=night.latest)]
             night.close(Closing(launch=number, at=night.latest))

@@ -57,6 +57,23 @@ def _declares_deaths(item: Any) -> bool:
     return any(getattr(test, "__name__", "") == item.name for tests in declared for test in tests or ())
 
 
+class _LastWords:
+    """pytest-forked drops the reason with which a harness ends pytest, such as `Test hanged, exiting`."""
+
+    def _keep(self, outcome: Any) -> None:
+        error = outcome.excinfo[1] if outcome.excinfo else None
+        if isinstance(error, pytest.exit.Exception) and os.getpid() != here.owner:
+            emit("fail", owner=here.owner, **failures.describe(error))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_setup(self) -> Generator[None, Any, None]:
+        self._keep((yield))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        self._keep((yield))
+
+
 class Recorder:
     def __init__(self, config: Any, xdist_session: str | None) -> None:
         self._config = config
@@ -69,6 +86,8 @@ class Recorder:
         self._result: dict[str, Any] = {}
         self._failures = 0
         config.option.continue_on_collection_errors = True
+        if hasattr(config.option, "forked"):
+            config.pluginmanager.register(_LastWords())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

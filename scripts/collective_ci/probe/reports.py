@@ -35,10 +35,12 @@ def failure(report: Any, config: Any) -> dict[str, Any]:
     crash = getattr(report.longrepr, "reprcrash", None)
     errors = re.findall(r"^E   (\S.*)", text, re.MULTILINE)
     message = str(crash.message) if crash else errors[-1] if errors else text.strip()
+    # The end is what gets shown, and a rank's last words are on stderr.
+    sections = sorted(report.sections, key=lambda section: ("stderr" in section[0], "stdout" in section[0]))
     return {
         "assertion": message.startswith(_ASSERTIONS) and not message.startswith("Failed: Timeout"),
         "message": clip(message, 4000),
         "text": text,
         "frames": _frames(report, config),
-        "output": clip("\n".join(content[-8000:] for _, content in report.sections), 8000),
+        "output": clip("\n".join(content[-8000:] for _, content in sections), 8000),
     }

@@ -4,6 +4,7 @@ import datetime as dt
 import errno
 import os
 import shlex
+import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from collective_ci.model.config.resolved import ResolvedSuite
 from collective_ci.model.expression import compile_all
 from collective_ci.model.history import SuiteHistory
 from collective_ci.model.install import LOCK_FILE, InstallFailure, InstallRecord, nearest_install
-from collective_ci.model.journal import RunHeader
+from collective_ci.model.journal import JOURNAL_FOLDER, RunHeader
 from collective_ci.model.secrets import Masker
 from collective_ci.model.verdict import VERDICT_FILE, Verdict, folder_name
 from collective_ci.run import steps
@@ -125,6 +126,12 @@ class SuiteRun:
         with exclusively(self.folder):
             sentinel(self.header).write(self.folder / VERDICT_FILE)
             Workspace(self.folder).clear()
+        # Verdicts from an earlier split of this suite would be taken for part of this night.
+        name, shard = self.suite.name, self.options.shard
+        for other in (self.options.out / name, *self.options.out.glob(f"{name}.shard-*-of-*")):
+            if other != self.folder and not (shard and other.name.endswith(f"-of-{shard.count}")):
+                (other / VERDICT_FILE).unlink(missing_ok=True)
+                shutil.rmtree(other / JOURNAL_FOLDER, ignore_errors=True)
 
     def _run_all(self, context: RunContext) -> None:
         install, settings = self.header.install, self.suite.suite

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from collective_ci.errors import UsageError
+from collective_ci.model.bisection import BISECT_FILE
 from collective_ci.model.journal import JOURNAL_FOLDER
 from collective_ci.run import commands
 from collective_ci.run.environment import Environment
@@ -119,7 +120,7 @@ class Workspace:
         """Nothing of an earlier run may pass for this one's."""
         for name in (JOURNAL_FOLDER, LOGS_FOLDER, self.work.name):
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        for name in ("junit.xml", "summary.md", "report.html"):
+        for name in ("junit.xml", "summary.md", "report.html", BISECT_FILE):
             (self.folder / name).unlink(missing_ok=True)
         for name in (JOURNAL_FOLDER, LOGS_FOLDER):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
