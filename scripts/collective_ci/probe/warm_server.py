@@ -12,6 +12,7 @@ import socket
 import sys
 import threading
 import warnings
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker, spawn
@@ -62,6 +63,10 @@ class _Imports:
                 except Exception as error:
                     if name in spec()["preload"]:
                         self.failed = f"`preload` names {name}, which raised {type(error).__name__}"
+        # Run by each rank as it leaves, these would unregister torch's operators, which is most of a short
+        # test, and remove temporary folders that the next rank still needs.
+        for finaliser in list(getattr(weakref.finalize, "_registry", ())):
+            finaliser.atexit = False
         # The collector would otherwise touch, and so copy, every page in every rank.
         gc.freeze()
         gc.enable()
