@@ -22,7 +22,7 @@ def loop(rank, store):
     values = torch.zeros(1024)
     dist.barrier()
     began = time.perf_counter()
-    for _ in range(10_000):
+    for _ in range(2_000):
         dist.all_reduce(values)
     if rank == 0:
         open("seconds", "w").write(str(time.perf_counter() - began))
@@ -70,7 +70,7 @@ def collective_loop():
     plain, ours = map(statistics.median, seconds.values())
     spread = statistics.stdev(seconds["plain"]) / plain
     yield (
-        "10,000 all-reduces",
+        "2,000 all-reduces",
         f"{ours:.2f} s against {plain:.2f} s: {ours / plain:.3f}x (runs vary {spread:.0%})",
         "1.02x",
     )

@@ -24,6 +24,7 @@ from .output import Log
 _TICK_SECONDS = 0.05
 _LAUNCHER_EXIT_SECONDS = 1.5
 _LIFELINE = 0
+_TRICKLE_BYTES = 512
 # Only a warning, since the command may just be printing the log of the pytest that was seen.
 _ESCAPED = (
     "The output shows a further pytest that ran without collective-ci's probe. Its tests were neither "
@@ -136,6 +137,8 @@ class Keeper:
         data = os.read(source, 1 << 16)
         if source == self._output:
             self._log.add(data)
+            if len(data) < _TRICKLE_BYTES:
+                time.sleep(0.01)  # Waking for each of pytest's dots would take CPU from the tests.
         elif source == _LIFELINE:
             self._sources.remove(source)
             self._stopping, self._orphaned = True, not data
