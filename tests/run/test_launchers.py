@@ -110,11 +110,12 @@ def test_ranks_that_collect_different_tests_run_those_that_they_share(project):
     assert "Only rank 1 had test_it.py::test_x[c]" in night.findings[0]["message"]
 
 
-def test_a_test_that_only_some_ranks_skip_is_a_finding_and_no_hang(project):
+@pytest.mark.parametrize("call", ["bcast(None, root=1)", "allreduce(1)"])
+def test_a_test_that_only_some_ranks_skip_is_a_finding_and_no_hang(project, call):
     project.tests(f"""{RANK}
 from mpi4py import MPI
 @pytest.mark.skipif(RANK == 1, reason="no device here")
-def test_some(): MPI.COMM_WORLD.bcast(None, root=1)
+def test_some(): MPI.COMM_WORLD.{call}
 def test_all(): pytest.skip()
 def test_z(): pass
 """)
@@ -136,6 +137,19 @@ def test_a_file_that_one_rank_cannot_import_names_that_rank(project, source, cau
         (cause, [1]),
         "passed",
     )
+
+
+def test_a_rank_that_waits_in_mpi_with_the_gil_held_is_not_the_culprit(project):
+    project.tests("""
+        from mpi4py import MPI
+        def test_first_allreduce():
+            comm = MPI.COMM_WORLD
+            if comm.rank == 1: time.sleep(600)
+            assert comm.allreduce(int(1)) == 3
+    """)
+    project.configure(launcher="mpirun", ranks=3, test_timeout=3)
+    with machinery(project, "MPICH"):
+        assert project.run().blame("test_first_allreduce") == ("hang", [1])
 
 
 def test_an_abort_and_an_early_return_under_mpi_cost_one_test_each(project):

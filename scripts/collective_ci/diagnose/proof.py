@@ -11,6 +11,7 @@ from collective_ci.model.journal import Event
 #: A test that sets a limit this short may mean to run into it, and is left to do so.
 SHORT_TIMEOUT = 30
 _STEADY_SECONDS = 3
+_SILENT_SECONDS = 8
 
 #: By rank, how long it has stood still. The test's own process is -1.
 Witnesses = dict[int, float]
@@ -66,6 +67,21 @@ def witnesses(launch: Launch, attempts: Sequence[Attempt], states: Mapping[str, 
         may_get_a_task = self_spawned and not pool and any(view.gone == FINISHED for view in views)
         stuck = deadlocked(views) and not may_get_a_task and not any(map(_ends_soon, waiting))
     return found if stuck and min(found.values()) >= _STEADY_SECONDS else None
+
+
+def silent_after_a_skip(
+    launch: Launch, attempts: Sequence[Attempt], states: Mapping[str, Event], now: float
+) -> bool:
+    """Ranks that wait with the GIL held cannot say so. With a peer that has skipped, silence is enough."""
+    running = [attempt for attempt in attempts if not attempt.end]
+    if not launch.some_skipped(attempts) or any(a.session.process.rank is None for a in running):
+        return False
+    names = (f"{attempt.session.stream.name}.{attempt.session.process.pid}" for attempt in running)
+    heard = [
+        *(attempt.start for attempt in running),
+        *(states[name]["at"] for name in names if name in states),
+    ]
+    return now - max(heard) > _SILENT_SECONDS
 
 
 def confirms(earlier: Witnesses, later: Witnesses) -> bool:

@@ -31,6 +31,8 @@ class Process:
     """Where it last was before it died or was signalled."""
     fatal_stack: str = ""
     stack: str = ""
+    stack_wait: Event | None = None
+    """What the keeper read in the source at the top of that stack."""
     output: str = ""
 
     @property
@@ -251,7 +253,8 @@ class Stream:
     def _on_stack(self, event: Event, session: Session, now: float) -> None:
         if event["pid"] not in self._processes:
             self._process(event, self.shell)
-        self._processes[event["pid"]].stack = event["text"]
+        process = self._processes[event["pid"]]
+        process.stack, process.stack_wait = event["text"], event.get("wait")
 
     def _on_output(self, event: Event, session: Session, now: float) -> None:
         if process := self._processes.get(event["pid"]):

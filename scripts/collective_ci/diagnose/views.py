@@ -206,6 +206,8 @@ def views_of(attempts: Sequence[Attempt], states: Mapping[str, Event]) -> list[V
             continue
         state = states.get(f"{attempt.session.stream.name}.{process.pid}") or process.state
         view = from_state(rank, state, process.stack)
+        if process.stack_wait and not view.wait:
+            view = replace(view, wait=process.stack_wait)
         if view.wait.get("kind") == "idle":
             gone = gone or FINISHED
         views.append(replace(view, gone=gone, world=process.world))

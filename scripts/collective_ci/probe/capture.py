@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -10,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from . import processes
+from . import processes, waits
 from .context import here, read_text, spec
 from .journal import clip, emit
 from .stacks import DUMP_SIGNAL
@@ -80,10 +81,19 @@ def _debugger_stacks(pids: list[int]) -> dict[int, str]:
     return {pid: stack for pid, stack in stacks.items() if stack}
 
 
+def _mpi_wait(pid: int, stack: str) -> waits.Wait | None:
+    top = re.search(r'File "(.+)", line (\d+)', stack.strip().rpartition("\n\n")[2])
+    if not top or "/mpi4py/" not in read_text(f"/proc/{pid}/maps"):
+        return None
+    # faulthandler writes ASCII only.
+    file = re.sub(r"\\(x\w{2}|u\w{4}|U\w{8})", lambda code: chr(int(code[1][1:], 16)), top[1])
+    return waits.mpi_wait_at(file, int(top[2]))
+
+
 def stacks(pids: list[int], owner: int, pause: Callable[[], object]) -> None:
     pids = pids[:_MOST_PROCESSES]
     # The signal would kill a process that has no handler for it.
     found = _python_stacks([pid for pid in pids if processes.catches(pid, DUMP_SIGNAL)], pause)
     found.update(_debugger_stacks([pid for pid in pids if pid not in found]))
     for pid, stack in found.items():
-        emit("stack", pid=pid, owner=owner, text=clip(stack))
+        emit("stack", pid=pid, owner=owner, text=clip(stack), wait=_mpi_wait(pid, stack))

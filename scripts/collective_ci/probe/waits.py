@@ -83,6 +83,17 @@ def _mpi_wait(frame: FrameType) -> Wait | None:
     return {"kind": "mpi", "op": op, "world": world or bool(target == vars(mpi)["COMM_WORLD"])}
 
 
+def mpi_wait_at(file: str, line: int) -> Wait | None:
+    """From a line of source alone. mpi4py holds the GIL in a communicator's first `allreduce` or `reduce`."""
+    source = linecache.getline(file, line).partition("#")[0]
+    calls = [
+        call
+        for call in re.finditer(rf"{_MPI_CALL}\(", source)
+        if call[2] in ("allreduce", "reduce", "scan", "exscan")
+    ]
+    return {"kind": "mpi", "op": calls[0][2], "world": calls[0][1].endswith("COMM_WORLD")} if calls else None
+
+
 def _seconds(timeout: Any) -> float | None:
     seconds = timeout.total_seconds() if hasattr(timeout, "total_seconds") else timeout
     return seconds if isinstance(seconds, (int, float)) and seconds > 0 else None

@@ -97,6 +97,8 @@ class Supervision:
             return None
         self._last_look, states = now, self._keeper.states()
         for attempts in tests:
+            if proof.silent_after_a_skip(self.launch, attempts, states, time.time()):
+                return Breach("failure", attempts=attempts)
             if len(attempts) == len(self.launch.ranks) and (
                 found := proof.witnesses(self.launch, attempts, states)
             ):
