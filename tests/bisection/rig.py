@@ -105,7 +105,9 @@ class Rig(contextlib.ExitStack):
     def files(self):
         """Everything of the user's, .git included."""
         paths = (path for path in self.root.rglob("*") if path.is_file())
-        return {path: path.read_bytes() for path in paths if "bisect" not in str(path.relative_to(self.root))}
+        results = self.root / "collective-ci-results"
+        ours = (results / ".gitignore", *results.rglob("*bisect*"), *results.rglob("*bisect*/**/*"))
+        return {path: path.read_bytes() for path in paths if path not in ours}
 
 
 def blamed(answer):

@@ -18,7 +18,6 @@ CAUSES = {
 COLUMNS = {
     "none": {},
     "local": {"launcher": "local"},
-    "torchrun": {"launcher": "torchrun"},
     "Open MPI": {"launcher": "mpirun"},
     "srun": {"launcher": "srun", "launcher_args": "--nodes=2"},
 }
@@ -58,6 +57,12 @@ def test_each_fault_of_a_googletest_binary_costs_its_own_test(project, binary, c
         1,
         True,
     )
+
+
+def test_a_binary_resumes_under_torchrun(project, binary):
+    project.configure(f"'{binary()}' --gtest_filter='*segfault:*last'", launcher="torchrun")
+    night = project.run()
+    assert (night.blame("Sum.segfault"), night.outcomes["Sum.last"]) == (("crash", [1]), "passed")
 
 
 def test_a_binary_behind_a_script_resumes_too(project, binary):

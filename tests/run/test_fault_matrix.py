@@ -8,15 +8,19 @@ from tests.run.matrix import FAULTS, PYTEST_COLUMNS, configure_pytest, machinery
 
 @pytest.mark.parametrize("column", PYTEST_COLUMNS)
 def test_each_fault_costs_its_own_test_and_nothing_else(project, column):
+    # Each restart under torchrun imports torch three times. benchmarks/faults.py has its whole column.
+    faults = (
+        {name: FAULTS[name] for name in ("never_arrives", "segfault")} if column == "torchrun" else FAULTS
+    )
     with machinery(project, column):
-        configure_pytest(project, column, FAULTS, seconds=4)
+        configure_pytest(project, column, faults, seconds=4)
         night = project.run()
 
-    assert len(night.findings) == len(FAULTS)
-    for fault, (cause, class_) in FAULTS.items():
+    assert len(night.findings) == len(faults)
+    for fault, (cause, class_) in faults.items():
         # Between two ranks that disagree, neither is the odd one.
         assert night.blame(f"[{fault}]") == (cause, [] if fault == "mismatch" else [1]), fault
         assert classify([Finding.model_validate(night.finding(f"[{fault}]"))]) == class_, fault
-    assert night.verdict["counts"]["passed"] == len(FAULTS) + 1
+    assert night.verdict["counts"]["passed"] == len(faults) + 1
     assert night.verdict["complete"]
     assert night.done.returncode == 124
