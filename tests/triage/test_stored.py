@@ -42,7 +42,9 @@ def test_a_fault_that_returns_reopens_the_stored_issue(tmp_path):
     again = verdict.model_copy(update={"started": verdict.started + dt.timedelta(minutes=1), "sha": "a" * 40})
     again.write(tmp_path / "night/tally/verdict.json")
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
-    done = collective_ci("triage", "night", "--sha", again.sha, "--tracker", "issues", "--history", "history", cwd=tmp_path)
+    done = collective_ci(
+        "triage", "night", "--sha", again.sha, "--tracker", "issues", "--history", "history", cwd=tmp_path
+    )
     (issue,) = (tmp_path / "issues").iterdir()
     assert done.returncode == 0, done.stderr
     assert "\nstate: open\n" in issue.read_text()
