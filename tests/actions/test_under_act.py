@@ -31,9 +31,11 @@ OWN = ".github/workflows/own.yml"
 SOUND = "def total(rank): return 3"
 BROKEN = "def total(rank): return 3 + rank"
 STUCK = "import time\ndef total(rank): time.sleep(600)"
+# It stays until the keeper ends it: if it left by itself in time, its phase would rightly count as passed.
 KILL_THE_TOOL = """
-import psutil
+import psutil, signal
 next(p for p in psutil.Process().parents() if p.cmdline()[1:5] == ["-I", "-m", "collective_ci", "run"]).kill()
+signal.pause()
 """
 
 
