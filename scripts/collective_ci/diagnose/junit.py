@@ -3,9 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -13,12 +11,12 @@ from junitparser import Error, Failure, Skipped, TestCase
 
 from collective_ci.errors import UsageError
 from collective_ci.model.files import sniff_encoding
+from collective_ci.model.journal import CaseOutcome, ReportedCase
 
 SIZE_LIMIT = 64 * 1024 * 1024
 _DEPTH_LIMIT = 100
 _DETAILS_LIMIT = 64 * 1024
 
-CaseOutcome = Literal["skipped", "passed", "flaky", "failed"]
 _WORST_LAST: tuple[CaseOutcome, ...] = ("skipped", "passed", "flaky", "failed")
 
 _COLOUR = re.compile(r"(?:\x1b|&#0*27;|&#x0*1[bB];|#x1B)\[[0-9;]*[A-Za-z]")
@@ -43,18 +41,6 @@ _CTEST_COULD_NOT_RUN = re.compile(
     r"Unable to find executable|Required Files Missing|Fixture dependency failed|Missing Configuration"
     r"|Failed to (?:start|change working directory)|Insufficient resources"
 )
-
-
-@dataclass(frozen=True)
-class JUnitCase:
-    id: str
-    outcome: CaseOutcome
-    seconds: float = 0
-    message: str = ""
-    details: str = ""
-    """The failure's text, then the test's output."""
-    file: str | None = None
-    line: int | None = None
 
 
 def _decode(data: bytes) -> str:
@@ -149,11 +135,11 @@ def _describe(owner: Element, reasons: list[Element], *, with_output: bool) -> t
     return _shorten(message), _shorten("\n".join(text for text in texts if text.strip()))
 
 
-def _case(element: Element, suite: str) -> JUnitCase:
+def _case(element: Element, suite: str) -> ReportedCase:
     name, group = element.get("name", "").strip(), element.get("classname", "").strip() or suite
     outcome, reasons = _outcome(element)
     message, details = _describe(element, reasons, with_output=outcome in ("failed", "flaky"))
-    return JUnitCase(
+    return ReportedCase(
         id=".".join(dict.fromkeys(filter(None, (group, name)))) or "unnamed test",
         outcome=outcome,
         seconds=_number(element.get("time")),
@@ -164,7 +150,7 @@ def _case(element: Element, suite: str) -> JUnitCase:
     )
 
 
-def _cases(path: Path, suite: Element, depth: int = 0) -> Iterator[JUnitCase]:
+def _cases(path: Path, suite: Element, depth: int = 0) -> Iterator[ReportedCase]:
     if depth > _DEPTH_LIMIT:
         raise UsageError(f"{path} nests over {_DEPTH_LIMIT} levels deep. Check that it is the right file.")
     name = suite.get("name", "").strip()
@@ -180,20 +166,22 @@ def _cases(path: Path, suite: Element, depth: int = 0) -> Iterator[JUnitCase]:
     if errors or (claimed and not shown):
         message, details = _describe(suite, errors, with_output=True)
         message = message or "The suite reports a failure that none of its tests shows."
-        yield JUnitCase(f"{name or path.name} (suite)", "failed", message=message, details=details)
+        yield ReportedCase(
+            id=f"{name or path.name} (suite)", outcome="failed", message=message, details=details
+        )
 
 
-def _merge(earlier: JUnitCase, later: JUnitCase) -> JUnitCase:
+def _merge(earlier: ReportedCase, later: ReportedCase) -> ReportedCase:
     worst = max(earlier, later, key=lambda case: _WORST_LAST.index(case.outcome))
     details = worst.details
     if earlier.outcome == later.outcome and later.details not in details:
         details = _shorten(f"{details}\n{later.details}")
-    return replace(worst, seconds=earlier.seconds + later.seconds, details=details)
+    return worst.model_copy(update={"seconds": earlier.seconds + later.seconds, "details": details})
 
 
-def read_junit(path: Path) -> list[JUnitCase]:
+def read_junit(path: Path) -> list[ReportedCase]:
     """One case a test. A test that is listed several times gets its worst result."""
-    cases: dict[str, JUnitCase] = {}
+    cases: dict[str, ReportedCase] = {}
     for case in _cases(path, _parse(path)):
         cases[case.id] = _merge(cases[case.id], case) if case.id in cases else case
     return list(cases.values())

@@ -15,6 +15,7 @@ RUN_JOURNAL = "run.jsonl"
 MAIN_STREAM = "main"
 
 Event = dict[str, Any]
+CaseOutcome = Literal["passed", "failed", "skipped", "flaky"]
 Purpose = Literal["list", "first", "cold", "retry", "extended"]
 StopReason = Literal["test", "proof", "failure", "startup", "exit", "budget", "cancel", "disk"]
 
@@ -79,11 +80,14 @@ class Stop(Record):
 
 
 class ReportedCase(Record):
+    """A test in a JUnit file."""
+
     id: str
-    outcome: Literal["passed", "failed", "skipped", "flaky"]
+    outcome: CaseOutcome
     seconds: float = 0
     message: str = ""
     details: str = ""
+    """The failure's text, then the test's output."""
     file: str | None = None
     line: int | None = None
 

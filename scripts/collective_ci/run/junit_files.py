@@ -1,6 +1,5 @@
 """The JUnit files that one launch of a command wrote."""
 
-import dataclasses
 import glob
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -48,7 +47,7 @@ class JUnitFiles:
             try:
                 for case in read_junit(path):
                     texts = {name: mask(getattr(case, name)) for name in ("id", "message", "details")}
-                    cases.append(ReportedCase(**{**dataclasses.asdict(case), **texts}))
+                    cases.append(case.model_copy(update=texts))
             except UsageError as error:
                 problems.append(mask(str(error)))
         return cases, next(iter(problems), None)
