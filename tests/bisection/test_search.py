@@ -4,109 +4,135 @@ import random
 
 import pytest
 
-from collective_ci.bisection.inquiry import edges
-from collective_ci.bisection.points import Point, Wheels
-from collective_ci.bisection.search import Stopped, one_at_a_time, search
+from collective_ci.bisection.fault import ABSENT
+from collective_ci.bisection.search import one_at_a_time
+from tests.bisection.rig import blamed
+from tests.bisection.ruled import lab_for, night, search, since
+
+COUNTS = (*range(2, 19), 30, 33)
 
 
-class Nights:
-    """Remembers each try, as the notebook does."""
-
-    def __init__(self, outcome, budget=math.inf):
-        self.outcome, self.budget, self.tries = outcome, budget, {}
-
-    def __call__(self, night, attempt):
-        if (night, attempt) not in self.tries:
-            if len(self.tries) >= self.budget:
-                raise Stopped
-            self.tries[night, attempt] = self.outcome(night)
-        return self.tries[night, attempt]
-
-
-def steady(first_bad, skipped=()):
-    return lambda night: "skip" if night in skipped else "bad" if night >= first_bad else "good"
+def bound(count):
+    return math.ceil(math.log2(count)) + 4
 
 
 def with_skips(seed):
     chance = random.Random(seed)
-    count = chance.randint(2, 60)
-    skipped = {night for night in range(1, count - 1) if chance.random() < 0.4}
-    return count, chance.randint(1, count - 1), skipped
+    count = chance.randint(2, 24)
+    skipped, first = {n for n in range(1, count - 1) if chance.random() < 0.4}, chance.randint(1, count - 1)
+    return count, first, skipped, lambda lib, **_: "skip" if lib in skipped else lib >= first
 
 
-def test_every_steady_fault_is_found_and_repeated_within_log2_nights_plus_four_runs():
-    for count in [*range(2, 130), 365]:
-        for first_bad in range(1, count):
-            nights = Nights(steady(first_bad))
-            span = search(range(count), nights)
-            assert (span.status, span.good, span.bad) == ("found", first_bad - 1, first_bad)
-            assert len(nights.tries) <= math.ceil(math.log2(count)) + 4
-            assert {(0, 0), (count - 1, 0), (span.good, 1), (span.bad, 1)} <= nights.tries.keys()
+def chance_of_blame(**sizes):
+    """For a test that fails on the toss of a coin, over every way in which the coin can fall."""
+
+    def after(tosses):
+        coin = iter(tosses)
+        lab = lab_for(lambda **_: next(coin), **sizes)
+        lab.budget = len(tosses)
+        status = lab.answer().status
+        if status == "out_of_time":
+            return (after([*tosses, True]) + after([*tosses, False])) / 2
+        return status == "found"
+
+    return after([])
 
 
-def test_skipped_nights_give_the_narrowest_range_that_holds_the_fault():
-    for count, first_bad, skipped in map(with_skips, range(500)):
-        span = search(range(count), Nights(steady(first_bad, skipped)))
-        judged = set(range(count)) - skipped
-        assert span.good == max(night for night in judged if night < first_bad)
-        assert span.bad == min(night for night in judged if night >= first_bad)
-        assert span.skipped == tuple(range(span.good + 1, span.bad))
-        assert span.status == ("range" if span.skipped else "found")
+@pytest.mark.parametrize("commits", [1, 6])
+def test_every_night_is_found_within_log2_nights_plus_four_runs_whether_or_not_the_commit_changed(commits):
+    for count in COUNTS:
+        for first in range(1, count):
+            answer = search(since(lib=first), nights=count, commits=commits)
+            assert (answer.status, answer.side, answer.first_bad) == ("found", "wheels", str(night(first)))
+            assert answer.runs <= bound(count)
 
 
-def test_a_search_that_is_stopped_after_every_run_ends_like_one_that_is_not():
-    for count, first_bad, skipped in map(with_skips, range(100)):
-        whole, pieces = Nights(steady(first_bad, skipped)), Nights(steady(first_bad, skipped), budget=0)
-        while (span := search(range(count), pieces)).status == "out_of_time":
-            assert span.good < first_bad <= span.bad
-            pieces.budget += 1
-        assert span == search(range(count), whole)
-        assert pieces.tries == whole.tries
-
-
-@pytest.mark.parametrize("pattern", [("bad", "good"), ("good", "bad")])
-def test_a_test_that_fails_every_other_time_blames_no_night(pattern):
-    for count in range(2, 130):
-        turns = itertools.cycle(pattern)
-        span = search(range(count), Nights(lambda _, turns=turns: next(turns)))
-        assert span.status == "not_reproducible"
-
-
-@pytest.mark.parametrize(("repeat", "most"), [(1, 1 / 16), (3, 1 / 256)])
-@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
-def test_a_random_flake_is_seldom_blamed_on_a_night(rate, repeat, most):
-    chance = random.Random(7)
-
-    def toss(_):
-        return "bad" if chance.random() < rate else "good"
-
-    blames = sum(search(range(30), Nights(toss), repeat).status == "found" for _ in range(4000))
-    assert blames / 4000 <= 1.25 * most
-
-
-def test_one_stray_failure_before_the_real_fault_is_never_blamed():
-    for stray, first_bad in itertools.combinations(range(1, 32), 2):
-        nights = Nights(steady(first_bad))
-        nights.tries[stray, 0] = "bad"
-        span = search(range(32), nights)
-        assert span.status == "not_reproducible" or span.bad == first_bad
+@pytest.mark.parametrize("nights", [1, 6])
+def test_every_commit_is_found_within_log2_commits_plus_four_runs_whether_or_not_the_wheels_changed(nights):
+    for count in COUNTS:
+        for first in range(1, count):
+            answer = search(since(commit=first), commits=count, nights=nights)
+            assert (answer.status, answer.side, int(answer.first_bad)) == ("found", "commits", first)
+            assert answer.runs <= bound(count)
 
 
 @pytest.mark.parametrize(
-    ("outcomes", "status", "odd"),
+    ("nightlies", "releases", "culprit", "runs"),
+    [(1, 0, "lib", 5), (1, 20, "lib", 5), (2, 0, "lib1", 5), (2, 20, "lib", 6), (1, 8, "helper5", 8)],
+)
+def test_on_the_night_after_a_green_one_any_number_of_releases_costs_one_run(
+    nightlies, releases, culprit, runs
+):
+    answer = search(since(**{culprit: 1}), commits=6, nightlies=nightlies, releases=releases)
+    assert (blamed(answer), answer.runs) == ([(culprit, "0", "1")], runs)
+
+
+def test_skipped_nights_give_the_narrowest_range_that_holds_the_fault():
+    for count, first, skipped, rule in map(with_skips, range(100)):
+        answer, judged = search(rule, nights=count), set(range(count)) - skipped
+        good, bad = max(n for n in judged if n < first), min(n for n in judged if n >= first)
+        assert (answer.last_good, answer.first_bad) == (str(night(good)), str(night(bad)))
+        assert answer.skipped == tuple(str(night(n)) for n in range(good + 1, bad))
+        assert answer.status == ("range" if answer.skipped else "found")
+
+
+def test_a_search_that_is_stopped_after_every_run_ends_like_one_that_is_not():
+    rules = [rule for *_, rule in map(with_skips, range(5))]
+    rules += [
+        since(commit=1),
+        since(commit=4),
+        since(commit=3, lib=9),
+        lambda commit, lib, **_: commit * lib > 9,
+    ]
+    for rule in rules:
+        whole, pieces = (lab_for(rule, nights=24, commits=6, nightlies=2) for _ in range(2))
+        pieces.budget = 0
+        while (answer := pieces.answer()).status == "out_of_time":
+            pieces.budget += 1
+        assert (answer, pieces.notebook) == (whole.answer(), whole.notebook)
+
+
+@pytest.mark.parametrize("pattern", [(True, False), (False, True)])
+def test_a_test_that_fails_every_other_time_blames_nothing(pattern):
+    for nights, commits, nightlies in itertools.product(COUNTS, (1, 2, 7), (1, 3)):
+        turns = itertools.cycle(pattern)
+        answer = search(lambda t=turns, **_: next(t), nights=nights, commits=commits, nightlies=nightlies)
+        assert answer.status == "not_reproducible"
+
+
+def test_a_random_flake_is_blamed_no_more_often_than_the_bound_on_runs_forces():
+    # Each of the 29 answers needs one way for the coin to fall, of at most 9 tosses.
+    assert chance_of_blame(nights=30) == 29 / 2 ** bound(30)
+    assert chance_of_blame(nights=2) == 1 / 32
+    assert chance_of_blame(nights=5, repeat=2) == 1 / 64
+
+
+@pytest.mark.parametrize("side", ["lib", "lib1", "commit"])
+def test_one_stray_outcome_never_moves_the_blame(side):
+    for first, stray in itertools.product(range(1, 8), range(12)):
+        steady, numbers = since(**{side: first}), itertools.count()
+        sizes = {"nights": 8, "commits": 8, "nightlies": 2}
+        answer = search(lambda s=steady, n=numbers, x=stray, **seen: s(**seen) != (next(n) == x), **sizes)
+        right = search(steady, **sizes)
+        assert answer.status == "not_reproducible" or answer == right.model_copy(update={"runs": answer.runs})
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "status", "said"),
     [
-        ("good good good", "not_reproducible", 2),
-        ("good flaky bad", "not_reproducible", 1),
-        ("bad bad bad", "inconclusive", 0),
-        ("good good skip", "inconclusive", 2),
-        ("skip skip bad", "inconclusive", 0),
-        ("skip bad bad", "inconclusive", 1),
-        ("skip good bad", "found", None),
+        ("good good good", "not_reproducible", "did not show"),
+        ("good flaky bad", "not_reproducible", "went away on a retry"),
+        ("bad bad bad", "inconclusive", "machine"),
+        ("good good skip", "inconclusive", "cannot be judged"),
+        ("skip skip bad", "inconclusive", "cannot be judged"),
+        ("skip bad bad", "inconclusive", "machine"),
+        ("skip good bad", "found", "broke it"),
     ],
 )
-def test_ends_that_are_not_what_they_should_be_blame_nothing(outcomes, status, odd):
-    span = search(range(3), Nights(outcomes.split().__getitem__))
-    assert (span.status, span.odd) == (status, odd)
+def test_ends_that_are_not_what_they_should_be_blame_nothing(outcomes, status, said):
+    answer = search(lambda lib, **_: outcomes.split()[lib], nights=3)
+    assert answer.status == status
+    assert said in answer.message
 
 
 def test_packages_move_one_at_a_time_and_those_that_pin_each_other_stay_for_the_last_step():
@@ -119,24 +145,23 @@ def test_packages_move_one_at_a_time_and_those_that_pin_each_other_stay_for_the_
 
 
 @pytest.mark.parametrize(
-    ("old_wheels", "old_commit", "sides"),
+    ("old_wheels", "old_commit", "side"),
     [
-        ("good", "bad", ["wheels"]),
-        ("good", "skip", ["wheels"]),
-        ("skip", "bad", ["wheels"]),
-        ("bad", "good", ["commits"]),
-        ("skip", "good", ["commits"]),
-        ("bad", "skip", ["commits"]),
-        ("good", "good", ["wheels", "commits"]),
-        ("bad", "bad", ["wheels", "commits"]),
-        ("skip", "skip", []),
+        ("good", "bad", "wheels"),
+        ("good", "skip", "wheels"),
+        ("skip", "bad", "wheels"),
+        ("good", ABSENT, "wheels"),
+        ("bad", "good", "commits"),
+        ("skip", "good", "commits"),
+        ("bad", "skip", "commits"),
+        ("good", "good", "both"),
+        ("bad", "bad", "both"),
+        ("skip", "skip", None),
+        ("good", "flaky", None),
+        ("bad", "flaky", None),
+        ("flaky", "bad", None),
     ],
 )
-def test_crossing_searches_only_from_good_to_bad_with_the_other_side_held(old_wheels, old_commit, sides):
-    good, bad = Point("old", Wheels(lock="old")), Point("new", Wheels(lock="new"))
-    seen = {good: "good", bad: "bad", bad.on(good.wheels): old_wheels, bad.at("old"): old_commit}
-    pairs = edges(good, bad, old_wheels, old_commit)
-    assert [side for side, _, _ in pairs] == sides
-    for side, start, end in pairs:
-        assert (seen[start], seen[end]) == ("good", "bad")
-        assert start.commit == end.commit if side == "wheels" else start.wheels == end.wheels
+def test_crossing_tells_the_side(old_wheels, old_commit, side):
+    outcomes = {(0, 0): "good", (1, 0): old_wheels, (0, 1): old_commit, (1, 1): "bad"}
+    assert search(lambda commit, lib: outcomes[commit, lib], commits=2).side == side

@@ -99,7 +99,7 @@ class _Wording:
         return self._flake(span.odd) if span.status == "not_reproducible" else self._dead_end(span.odd)
 
     def sentence(self, lead: Lead) -> str:
-        return self._blame(lead) if lead.span.status in ("found", "range") else self.unanswered(lead.span)
+        return self._blame(lead) if lead.span.answered else self.unanswered(lead.span)
 
     def is_checked(self, span: Span[Point]) -> bool:
         """Whether both of its sides have been seen to be what they stand for."""
@@ -110,7 +110,7 @@ class _Wording:
 def conclude(question: Question, findings: Findings, notebook: Notebook, why_stopped: str) -> Bisection:
     wording = _Wording(question, notebook, why_stopped)
     spans = [*(lead.span for lead in findings.leads), *filter(None, [findings.ended])]
-    answered = [lead for lead in findings.leads if lead.span.status in ("found", "range")]
+    answered = [lead for lead in findings.leads if lead.span.answered]
     statuses = [span.status for span in spans if not (answered and span.status == "inconclusive")]
     status = min(statuses, key=_WORST_FIRST.index)
 

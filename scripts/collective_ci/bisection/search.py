@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import cycle, islice, pairwise
 from typing import Generic, Literal, TypeVar
 
 #: `flaky`: the fault showed, and went away on a retry.
@@ -15,7 +15,6 @@ Judge = Callable[[_Item, int], Outcome]
 
 #: Beyond halving: both ends, and both sides of the answer once more.
 _CHECKS = 4
-_GOOD_ENDS_TRIED = 3
 
 
 class Stopped(BaseException):
@@ -33,6 +32,10 @@ class Span(Generic[_Item]):
     odd: _Item | None = None
     """The item that ended a search without an answer."""
 
+    @property
+    def answered(self) -> bool:
+        return self.status in ("found", "range")
+
 
 def allowance(count: int) -> int:
     """The runs that a steady fault may cost among this many nights or commits."""
@@ -46,8 +49,8 @@ def next_index(good: int, bad: int, skipped: Collection[int]) -> int | None:
     return (low + high) // 2 if high - low > 1 else None
 
 
-def halve(items: Sequence[_Item], judge: Judge[_Item]) -> Span[_Item]:
-    """The first item is known to be good, and the last to be bad."""
+def halve(items: Sequence[_Item], judge: Judge[_Item], first: int = 0) -> Span[_Item]:
+    """The first item is known to be good, and the last to be bad. `first` is where to cut first."""
     good, bad = 0, len(items) - 1
     skipped: list[int] = []
 
@@ -56,13 +59,15 @@ def halve(items: Sequence[_Item], judge: Judge[_Item]) -> Span[_Item]:
         return Span(status, items[good], items[bad], between, odd)
 
     try:
-        while (index := next_index(good, bad, skipped)) is not None:
+        index = first if good < first < bad else next_index(good, bad, skipped)
+        while index is not None:
             outcome = judge(items[index], 0)
             if outcome == "flaky":
                 return span("not_reproducible", items[index])
             if outcome == "skip":
                 skipped.append(index)
             good, bad = index if outcome == "good" else good, index if outcome == "bad" else bad
+            index = next_index(good, bad, skipped)
     except Stopped:
         return span("out_of_time")
     return span("found" if bad - good == 1 else "range")
@@ -75,7 +80,7 @@ def check_bad_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] |
     return None if outcome == "bad" else Span(status, good, bad, odd=bad)
 
 
-def _check_good_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] | None:
+def check_good_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item] | None:
     outcome = judge(good, 0)
     if outcome == "good":
         return None
@@ -84,66 +89,21 @@ def _check_good_end(good: _Item, bad: _Item, judge: Judge[_Item]) -> Span[_Item]
     return Span("not_reproducible" if flake else "inconclusive", good, bad, odd=good)
 
 
-def confirm(span: Span[_Item], judge: Judge[_Item], tries: int, last: _Item) -> Span[_Item]:
-    """Try both sides again. What ran `last` goes first, which exposes a fault that comes every other time."""
-    if span.status not in ("found", "range"):
-        return span
-    sides = [(span.good, "good"), (span.bad, "bad")][:: -1 if last == span.bad else 1]
+def confirm(span: Span[_Item], again: Callable[[_Item], Outcome], tries: int, last: Outcome) -> Span[_Item]:
+    """Try the sides in turn. The `last` outcome is due first, which exposes a fault of every other run."""
+    sides = [(span.good, "good"), (span.bad, "bad")][:: -1 if last == "bad" else 1]
     try:
-        for number in range(tries):
-            item, expected = sides[number % 2]
-            if judge(item, 1 + number // 2) != expected:
+        for item, expected in islice(cycle(sides), tries):
+            if again(item) != expected:
                 return replace(span, status="not_reproducible", odd=item)
     except Stopped:
         return replace(span, status="out_of_time")
     return span
 
 
-def checked_search(
-    ends: Sequence[_Item],
-    count: int,
-    narrow: Callable[[_Item, Judge[_Item]], Span[_Item]],
-    judge: Judge[_Item],
-    repeat: int = 1,
-    spent: int = 0,
-) -> Span[_Item]:
-    """Check both ends, `narrow` from the good one, and spend what is left of the allowance on repeats.
-
-    `ends` are the good end, any that may stand in for it, and the bad end. `spent` runs were made elsewhere.
-    """
-    *candidates, bad = ends
-    judged: dict[_Item, Outcome] = {}
-
-    def noting(item: _Item, attempt: int) -> Outcome:
-        return judged.setdefault(item, judge(item, 0)) if attempt == 0 else judge(item, attempt)
-
-    try:
-        if problem := check_bad_end(candidates[0], bad, noting):
-            return problem
-        good = next((item for item in candidates if noting(item, 0) != "skip"), candidates[0])
-        if problem := _check_good_end(good, bad, noting):
-            return problem
-    except Stopped:
-        return Span("out_of_time", candidates[0], bad)
-    span = narrow(good, noting)
-    last = next(item for item in reversed(judged) if item in (span.good, span.bad))
-    return confirm(span, judge, max(2 * repeat, allowance(count) - len(judged) - spent), last)
-
-
-def search(items: Sequence[_Item], judge: Judge[_Item], repeat: int = 1, spent: int = 0) -> Span[_Item]:
-    """Where the fault begins among two or more items, of which the first should be good and the last bad."""
-
-    def narrow(good: _Item, noting: Judge[_Item]) -> Span[_Item]:
-        return halve(items[items.index(good) :], noting)
-
-    # An index drops its oldest nights, so the good end may be gone while the next night is still there.
-    ends = [*items[:-1][:_GOOD_ENDS_TRIED], items[-1]]
-    return checked_search(ends, len(items), narrow, judge, repeat, spent)
-
-
 def one_at_a_time(names: Iterable[str], fits: Callable[[frozenset[str]], bool]) -> list[frozenset[str]]:
     """The steps between changing none of the packages and all. Those that cannot move apart go last."""
-    waiting = sorted(names)
+    waiting = list(names)
     steps: list[frozenset[str]] = [frozenset()]
     moved = True
     while moved:
