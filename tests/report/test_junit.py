@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 
@@ -72,7 +72,13 @@ def test_a_pass_with_excuses_is_green():
     assert (xml.tests, xml.failures, xml.errors) == (3, 0, 0)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@settings(
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 @given(st.text(min_size=1))
 @example(HOSTILE)
 @example("".join(map(chr, [*range(256), 0xFFFE, 0xFFFF])))

@@ -82,15 +82,47 @@ def test_packages_and_speed_are_compared_with_the_last_green_night(summary, tmp_
     history = record(tmp_path, verdict(ASSERTION), 1)
     text = summary(verdict(HANG, ASSERTION, fits=(fit(),)), history)
     assert "| `torch` | `2.15.0.dev20261018` | `2.15.0.dev20261020` | [commits](https://" in text
-    assert "all_reduce is 3.0x slower on large messages" in text
-    assert "| all_reduce | 4 | 50 µs | 2 GB/s |" in text
+    assert "| all_reduce | 4 | 50 µs | 2 GB/s | 3.0x slower on large messages |" in text
+    assert "⚠️" not in text
+    assert "torch 2.15.0.dev20261018 → 2.15.0.dev20261020." in text.partition("###")[0]
     assert text.index("new tonight") < text.index("also on 1 of the last 2 nights")
+
+
+def test_a_new_fault_stands_before_those_of_earlier_nights(summary, tmp_path):
+    old = [changed(ASSERTION, test=f"old_{n}", fingerprint=str(n)) for n in range(30)]
+    text = summary(verdict(*old, ASSERTION), record(tmp_path, verdict(*old), 1))
+    assert text.index("`old_0`") < text.index("new tonight") < text.index("`old_1`")
 
 
 @pytest.mark.parametrize("before", [fit(bandwidth=2.5e9), fit(bandwidth=9e9, ranks=2), fit(0, 0)])
 def test_noise_or_another_world_size_is_no_slowdown(summary, tmp_path, before):
     history = record(tmp_path, verdict(), 1, green=True, fits=(before,))
     assert "slower" not in summary(verdict(fits=(fit(),)), history)
+
+
+@pytest.mark.parametrize(
+    ("microseconds", "warning"),
+    [
+        ([10, 12, 9, 11, 10, 10, 500], None),
+        ([10, 12, 9, 11, 10, 10, 500, 500], None),
+        ([10, 12, 9, 11, 10, 500, 500, 11, 500], None),
+        ([10, 12, 90, 11, 10, 100, 110, 120], None),
+        ([10, 12, 9, 100, 110, 120], None),
+        (
+            [10, 12, 9, 11, 10, 30, 24, 50],
+            "Since 2026-10-18, all_reduce has been at least 2.0x slower on small",
+        ),
+        ([10, 12, 9, 11, 10, 30, None, 30, 30, 30], "Since 2026-10-16"),
+    ],
+    ids=["one night", "two", "not in a row", "seen before", "too little history", "three", "a gap"],
+)
+def test_only_a_slowdown_that_lasts_is_a_warning(summary, tmp_path, microseconds, warning):
+    *earlier, tonight = [(fit(latency=time / 1e6),) if time else () for time in microseconds]
+    for days_ago, fits in enumerate(reversed(earlier), 1):
+        history = record(tmp_path, verdict(), days_ago, green=days_ago == 1, fits=fits)
+    text = summary(verdict(fits=tonight), history)
+    assert ("⚠️" in text, "Read the warnings." in text) == (bool(warning),) * 2
+    assert (warning or "There is nothing to do.") in text
 
 
 def test_a_report_is_the_same_after_triage_has_recorded_its_night(summary, tmp_path):

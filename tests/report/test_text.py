@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from collective_ci.model.ranks import format_ranks, name_ranks
@@ -11,7 +11,13 @@ from tests.report.samples import HOSTILE
 
 PIECES = [*"`*_~[]()<>!|\\&#@-+=:.$ \n\r\x00\x1ba1", "```", "<!--", "-->", "GH-", "http://", "www.", "&#64;"]
 nasty = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
-quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+quick = settings(
+    max_examples=150,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 
 
 @quick

@@ -187,6 +187,8 @@ class Verdict(Document):
     shard: Shard | None = None
     filtered: bool = False
     """The run was narrowed by hand."""
+    unproved: bool = False
+    """The config asks for an install, and the run found none. Only its failures count."""
     started: dt.datetime | None = None
     seconds: float = 0
     min_tests: int = 1

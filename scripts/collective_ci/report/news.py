@@ -42,7 +42,7 @@ class SuiteNews:
     @property
     def comparison(self) -> str:
         if self.verdict.filtered:
-            return "The run was narrowed by hand, so it is not compared with the night before."
+            return f"{wording.why_filtered(self.verdict)}, so it is not compared with the night before."
         if self.before is None:
             return "There is no earlier night to compare with."
         if not self.changed:

@@ -13,6 +13,8 @@ from collective_ci.report.past import Past, in_utc
 from collective_ci.report.text import plural
 from collective_ci.report.timing import PhaseTime, Speed, phase_time, slowest_tests, speeds
 
+_MOST_SUSPECTS = 2
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -61,6 +63,8 @@ class Overview:
     changes: tuple[PackageChange, ...]
     comparison: str
     """What the packages were compared with, or why they were not."""
+    suspects: str
+    """On a red night, the wheels under test that differ from last green's."""
     notes: tuple[str, ...]
 
 
@@ -114,13 +118,8 @@ def _warnings(verdict: Verdict, collectives: tuple[Speed, ...]) -> tuple[str, ..
     if verdict.cancelled and verdict.class_ != "cancelled":
         warnings.append("The run was also cancelled before its end.")
     if verdict.filtered:
-        warnings.append("The run was narrowed by hand, so it does not speak for the whole suite.")
-    warnings += [
-        f"Since the last green night, {speed.collective} is {speed.change}."
-        for speed in collectives
-        if speed.slower
-    ]
-    return tuple(warnings)
+        warnings.append(f"{wording.why_filtered(verdict)}, so it does not speak for the night.")
+    return (*warnings, *(slowdown for speed in collectives for slowdown in speed.slowdowns))
 
 
 def _reasons(verdict: Verdict, outcome: Outcome) -> list[tuple[str, str]]:
@@ -156,22 +155,40 @@ def _compare(packages: tuple[Package, ...], past: Past) -> tuple[tuple[PackageCh
     return changes, f"{count} changed since the last green night ({when})."
 
 
+def _suspects(verdict: Verdict, changes: tuple[PackageChange, ...]) -> str:
+    named = [f"{c.name} {c.before or 'absent'} → {c.after or 'absent'}" for c in changes if c.verified]
+    if verdict.class_ in ("pass", "cancelled") or not named:
+        return ""
+    rest = len(changes) - len(named[:_MOST_SUSPECTS])
+    more = f", and {plural(rest, 'more package')}" if rest else ""
+    return f"Since the last green night: {', '.join(named[:_MOST_SUSPECTS])}{more}."
+
+
+def _faults(verdict: Verdict, past: Past) -> tuple[Fault, ...]:
+    """The one that decides the class leads. A new one must not drown among those that people know."""
+    known = {fingerprint for earlier in past.nights for fingerprint in earlier.night.fingerprints}
+    faults = wording.faults(verdict)
+    ordered = [*faults[:1], *sorted(faults[1:], key=lambda findings: findings[0].fingerprint in known)]
+    return tuple(_fault(findings, past) for findings in ordered)
+
+
 def overview(verdict: Verdict, past: Past) -> Overview:
     install = verdict.install
     packages = install.packages if install else ()
     changes, comparison = _compare(packages, past)
     if install and not install.ok:
         changes, comparison = (), "The install failed, so no packages were compared."
-    collectives = speeds(verdict.fits, past.last_green.fits if past.last_green else ())
+    collectives = speeds(verdict.fits, past)
+    warnings = _warnings(verdict, collectives)
     return Overview(
         verdict=verdict,
         title=wording.title(verdict),
         outcome=wording.outcome(verdict),
-        next_step=wording.next_step(verdict),
+        next_step=wording.next_step(verdict, warned=bool(warnings)),
         tally=wording.tally(verdict),
         facts=_facts(verdict),
-        warnings=_warnings(verdict, collectives),
-        faults=tuple(_fault(findings, past) for findings in wording.faults(verdict)),
+        warnings=warnings,
+        faults=_faults(verdict, past),
         flaky=tuple(_fault([f], past) for f in verdict.findings if f.flaky and not f.excused),
         asides=_asides(verdict),
         phases=tuple(map(phase_time, verdict.phases)),
@@ -180,5 +197,6 @@ def overview(verdict: Verdict, past: Past) -> Overview:
         wheels=tuple(_wheel(package) for package in packages if package.verified),
         changes=changes,
         comparison=comparison,
+        suspects=_suspects(verdict, changes),
         notes=(*(install.notes if install else ()), *past.notes),
     )

@@ -1,15 +1,20 @@
 """Where the time went, and how fast the collectives were."""
 
 import heapq
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
 from collective_ci.model.durations import format_duration
+from collective_ci.model.history import Night
 from collective_ci.model.verdict import CollectiveFit, PhaseResult, TestResult, Verdict
+from collective_ci.report.past import Past
 
 NEARLY_SPENT = 0.8
-#: Preflight timings on a shared runner move by tens of percent from night to night.
 _WORTH_SAYING = 1.5
+#: On a busy runner one preflight can be tens of times slower than the next, so a warning needs several.
+_SLOW_NIGHTS, _USUAL_NIGHTS = 3, 5
 _KINDS = {
     "tests": "tests",
     "startup": "start-up",
@@ -71,7 +76,8 @@ class Speed:
     bandwidth: str
     change: str
     """Since the last green night. Empty where that has no fit to compare with."""
-    slower: bool
+    slowdowns: tuple[str, ...]
+    """Sentences on what has lasted, and so is more than noise."""
 
 
 def _scaled(value: float, units: tuple[str, ...]) -> str:
@@ -82,28 +88,54 @@ def _scaled(value: float, units: tuple[str, ...]) -> str:
     return f"{value:.3g} {units[-1]}"
 
 
-def _speed(fit: CollectiveFit, before: CollectiveFit | None) -> Speed:
-    slowdowns: dict[str, float] = {}
-    if before and min(fit.latency, before.latency) > 0:
-        slowdowns["small"] = fit.latency / before.latency
-    if before and min(fit.bandwidth, before.bandwidth) > 0:
-        slowdowns["large"] = before.bandwidth / fit.bandwidth
+def _costs(fit: CollectiveFit) -> dict[str, float]:
+    """By the size of a message, a figure that grows with the time that it takes."""
+    costs = {"small": fit.latency, "large": 1 / fit.bandwidth if fit.bandwidth > 0 else 0}
+    return {size: cost for size, cost in costs.items() if 0 < cost < math.inf}
+
+
+def _alike(fit: CollectiveFit, night: Night | None) -> dict[str, float]:
+    """That night's costs of the same collective on as many ranks."""
+    fits = night.fits if night else ()
+    return next((_costs(f) for f in fits if (f.collective, f.ranks) == (fit.collective, fit.ranks)), {})
+
+
+def _change(fit: CollectiveFit, last_green: Night | None) -> str:
+    before = _alike(fit, last_green)
+    ratios = {size: cost / before[size] for size, cost in _costs(fit).items() if size in before}
     changes = [
         f"{max(ratio, 1 / ratio):.1f}x {'slower' if ratio > 1 else 'faster'} on {size} messages"
-        for size, ratio in slowdowns.items()
+        for size, ratio in ratios.items()
         if ratio > 0 and max(ratio, 1 / ratio) >= _WORTH_SAYING
     ]
-    return Speed(
-        fit.collective,
-        fit.ranks,
-        _scaled(fit.latency * 1e6, ("µs", "ms", "s")),
-        _scaled(fit.bandwidth / 1e3, ("kB/s", "MB/s", "GB/s", "TB/s")),
-        ", ".join(changes) or ("about the same" if slowdowns else ""),
-        slower=any(ratio >= _WORTH_SAYING for ratio in slowdowns.values()),
+    return ", ".join(changes) or ("about the same" if ratios else "")
+
+
+def _slowdowns(fit: CollectiveFit, nights: Sequence[Night]) -> Iterator[str]:
+    """Noise makes single nights slow. A slowdown makes the best of several worse than the worst before."""
+    earlier = [(night, _alike(fit, night)) for night in nights]
+    for size, tonight in _costs(fit).items():
+        timed = [(night, costs[size]) for night, costs in earlier if size in costs]
+        series = [*(cost for _, cost in timed), tonight]
+        for first in range(_USUAL_NIGHTS, len(series) - _SLOW_NIGHTS + 1):
+            if (ratio := min(series[first:]) / max(series[:first])) >= _WORTH_SAYING:
+                yield (
+                    f"Since {timed[first][0].started:%Y-%m-%d}, {fit.collective} has been at least "
+                    f"{ratio:.1f}x slower on {size} messages than on any of the {first} nights before. "
+                    "The wheels or the runner may have changed."
+                )
+                break
+
+
+def speeds(fits: Sequence[CollectiveFit], past: Past) -> tuple[Speed, ...]:
+    return tuple(
+        Speed(
+            fit.collective,
+            fit.ranks,
+            _scaled(fit.latency * 1e6, ("µs", "ms", "s")),
+            _scaled(fit.bandwidth / 1e3, ("kB/s", "MB/s", "GB/s", "TB/s")),
+            _change(fit, past.last_green),
+            tuple(_slowdowns(fit, [earlier.night for earlier in past.nights])),
+        )
+        for fit in fits
     )
-
-
-def speeds(fits: tuple[CollectiveFit, ...], last_green: tuple[CollectiveFit, ...]) -> tuple[Speed, ...]:
-    """A fit is compared only with one of the same collective on as many ranks."""
-    before = {(fit.collective, fit.ranks): fit for fit in last_green}
-    return tuple(_speed(fit, before.get((fit.collective, fit.ranks))) for fit in fits)

@@ -25,6 +25,13 @@ def title(verdict: Verdict) -> str:
     return f"{verdict.suite} ({', '.join(filter(None, details))})" if any(details) else verdict.suite
 
 
+def why_filtered(verdict: Verdict) -> str:
+    """Why a filtered run does not speak for the night, without a full stop."""
+    if verdict.install and verdict.install.outdated:
+        return "The run used a lock whose nightlies are past max-age"
+    return "The run found no install" if verdict.unproved else "The run was narrowed by hand"
+
+
 def _urgency(fault: list[Finding]) -> int:
     first = fault[0]
     return 0 if first.stuck or first.cause == "budget" else 1 if first.cause in INFRA_CAUSES else 2
@@ -80,7 +87,7 @@ def outcome(verdict: Verdict) -> str:
     }[verdict.class_]
 
 
-def next_step(verdict: Verdict) -> str:
+def next_step(verdict: Verdict, *, warned: bool) -> str:
     if verdict.class_ == "unclassified":
         return (
             "Read the end of the job's log for a kill, a job timeout or a lost runner. "
@@ -91,7 +98,7 @@ def next_step(verdict: Verdict) -> str:
     if verdict.class_ == "pass":
         if verdict.counts.flaky:
             return "Look at the flaky tests: they do not fail the night, but each did fail once."
-        return "Read the warnings." if verdict.warnings else "There is nothing to do."
+        return "Read the warnings." if warned else "There is nothing to do."
     found = faults(verdict)
     if not found:
         return "No cause was recorded. Read the job's log."
