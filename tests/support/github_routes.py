@@ -59,6 +59,7 @@ class Routes:
             **{key: getattr(issue, key) for key in ("number", "title", "body", "state", "state_reason")},
             **({"pull_request": example["pull_request"]} if issue.pull_request else {}),
             "url": f"{self.url}/issues/{issue.number}",
+            "closed_at": issue.closed_at,
             "labels": [{"name": name} for name in issue.labels],
             "assignees": [{**example["user"], "login": login} for login in issue.assignees],
             "comments": len(issue.comments),

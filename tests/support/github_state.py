@@ -18,9 +18,10 @@ class Issue:
     comments: list[str] = field(default_factory=list)
     pull_request: bool = False
     updated: int = 0
+    closed_at: str | None = None
 
-    def close(self, reason="completed"):
-        self.state, self.state_reason = "closed", reason
+    def close(self, reason="completed", at=None):
+        self.state, self.state_reason, self.closed_at = "closed", reason, at
 
 
 class Repository:

@@ -20,16 +20,19 @@ def deliver(rig, *answers):
     return rig.triage(night)
 
 
-def test_an_answer_alone_is_added_to_its_issue_once_and_outlasts_later_nights(rig):
+def test_an_answer_alone_is_added_to_its_issue_once_and_stays_until_the_fault_returns(rig):
     rig.configure("triage: {silent-nights: 1}\nsuites: {c10d: {phases: [{run: pytest}]}}")
     rig.play(verdict(finding(A), finding(B)), verdict(finding(B), suite="jax"))
     results = [deliver(rig, ANSWER), deliver(rig, ANSWER)]
     assert [(result.code, result.class_) for result in results] == [(0, "")] * 2
     assert rig.github.writes == []
     assert [len(issue.comments) for issue in rig.issues] == [0, 1, 0]
-    for tonight in (verdict(finding(B)), verdict(), verdict(finding(B))):
+    for tonight in (verdict(finding(B)), verdict()):
         rig.play(tonight)
         assert "| torch | `1.0` | `2.0` |" in rig.issues[1].body
+    rig.play(verdict(finding(B)))
+    assert "torch" not in rig.issues[1].body
+    assert ANSWER.message in rig.issues[1].comments[0]
 
 
 def test_a_search_that_gave_up_is_noted_quietly_and_replaces_no_answer(rig):
@@ -66,5 +69,6 @@ def test_only_new_regressions_of_tests_are_offered_for_bisection(rig):
     never_green = verdict(finding(B), suite="jax")
     tonight = verdict(finding(A), finding(B), finding(None, "disk_full"))
     wanted = {"suite": "c10d", "scope": None, "fingerprint": finding(B).fingerprint}
-    assert rig.play(tonight, never_green).bisect == [wanted]
+    first = rig.play(tonight, never_green)
+    assert first.bisect == rig.triage(first.night).bisect == [wanted]
     assert rig.play(tonight, never_green).bisect == []

@@ -1,14 +1,17 @@
 """The folder tracker, with real git, and the command line's refusals."""
 
+import datetime as dt
+import itertools
 import subprocess
 
 import pytest
 
 from collective_ci.cli.main import main
 from tests.support.command import collective_ci
-from tests.triage.rig import TAG, finding, verdict, write
+from tests.triage.rig import FIRST_NIGHT, TAG, finding, verdict, write
 
 SHA = "a" * 40
+NIGHTS = (FIRST_NIGHT + dt.timedelta(days=day) for day in itertools.count())
 
 
 @pytest.fixture
@@ -34,7 +37,7 @@ def commit():
 
 
 def triage(project, tonight, sha="HEAD"):
-    write(project / "results", tonight)
+    write(project / "results", tonight.model_copy(update={"started": next(NIGHTS)}))
     return main(["triage", "results", "--sha", sha, "--tracker", "issues", "--history", "history"])
 
 

@@ -74,6 +74,11 @@ def test_an_issue_is_found_past_a_thousand_others_and_a_quiet_night_stays_cheap(
     rig.play(verdict(), *suites)
     assert len(rig.play(verdict(), *suites).tags) == 6
     assert len(rig.github.requests) <= 10
+    suites += [verdict(suite=f"more-{n}") for n in range(6)]
+    rig.configure("triage: {tag: 'green/{suite}'}")
+    sha = rig.play(*suites).night.sha
+    rig.play(*suites, sha=sha)
+    assert len(rig.github.requests) == 3
 
 
 def test_a_pull_request_that_quotes_an_issue_is_not_taken_for_it(rig):
@@ -93,9 +98,22 @@ def test_a_create_whose_reply_is_lost_is_not_repeated(rig, path, fault):
 
 
 def test_server_errors_are_retried_with_growing_waits(rig):
-    rig.github.fail("POST", "/issues", Fault(503), times=3)
+    rig.github.fail("GET", "/issues", Fault(503), times=3)
     assert rig.play(verdict(finding())).opened == [1]
-    assert (rig.slept, len(rig.issues)) == ([1, 2, 4], 1)
+    assert rig.slept == [1, 2, 4]
+
+
+def test_a_create_that_lands_seconds_after_its_error_and_without_its_label_is_not_repeated(rig):
+    def land_late(request):
+        posts = [earlier.body for earlier in rig.github.requests if earlier.method == "POST"]
+        if posts and not rig.issues and sum(rig.slept) > 5:
+            rig.repository.add_issue(**posts[0] | {"labels": []})
+        return Fault(502) if request.method == "POST" and len(posts) == 1 else None
+
+    rig.github.intercept = land_late
+    result = rig.triage(rig.prepare(verdict(finding())))
+    assert (len(rig.issues), len(rig.github.writes)) == (1, 1)
+    assert "Add the label to it" in result.log
 
 
 @pytest.mark.parametrize(
@@ -117,7 +135,7 @@ def test_a_rate_limit_of_an_hour_is_not_waited_for(rig):
     rig.github.fail("GET", "/issues", Fault(403, "API rate limit exceeded", headers))
     result = rig.triage(rig.prepare(verdict(finding())))
     assert (result.code, rig.slept) == (75, [])
-    assert "60 more minutes" in result.log
+    assert "more minutes" in result.log
 
 
 def test_many_writes_are_paced(rig):

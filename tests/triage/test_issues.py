@@ -99,29 +99,11 @@ def test_what_a_person_does_while_triage_runs_stays(rig):
     assert (rig.issues[1].state_reason, rig.issues[1].comments) == ("not_planned", [])
 
 
-@pytest.mark.parametrize(
-    "tonight",
-    [
-        pytest.param(verdict(outcomes={A: "skipped"}), id="skipped"),
-        pytest.param(verdict(finding(C, "budget"), outcomes={A: "not_run"}), id="not reached"),
-        pytest.param(verdict(tests=[B]), id="deselected"),
-        pytest.param(verdict(filtered=True), id="a run narrowed by hand"),
-        pytest.param(verdict(finding(flaky=True)), id="flaky"),
-        pytest.param(verdict(finding(excused=True)), id="excused"),
-        pytest.param(verdict(finding(cause="crash")), id="failing in another way"),
-        pytest.param(verdict(cancelled=True), id="cancelled"),
-        pytest.param(verdict(shard=Shard(index=1, count=2)), id="a shard missing"),
-        pytest.param(verdict(class_="unclassified"), id="unclassified"),
-        pytest.param(verdict(tests=[B], outcomes={("other", A): "passed"}), id="another phase"),
-        pytest.param(verdict(suite="jax"), id="another suite"),
-        pytest.param(verdict(scope="smoke"), id="another scope"),
-    ],
-)
-def test_an_issue_stays_open_until_its_test_ran_and_passed(rig, tonight):
+def test_no_other_suite_scope_or_narrowed_run_touches_an_issue(rig):
     rig.play(verdict(finding()))
-    assert rig.play(tonight).closed == []
-    assert rig.issues[0].comments == []
-    assert 1 in rig.play(verdict()).closed
+    before = rig.issues[0].body
+    rig.play(verdict(suite="jax"), verdict(scope="smoke"), verdict(filtered=True))
+    assert (rig.states, rig.issues[0].body) == (["open"], before)
 
 
 def test_an_issue_closes_on_a_night_that_is_red_for_another_reason(rig):
@@ -197,8 +179,9 @@ def test_a_fault_that_returns_months_later_reopens_its_issue_as_a_new_regression
 def test_an_issue_that_a_person_dismissed_stays_closed(rig, reason):
     rig.play(verdict(finding()))
     rig.issues[0].close(reason)
-    assert rig.play(verdict(finding())).issues == [1]
-    assert rig.github.writes == []
+    result = rig.play(verdict(finding()))
+    assert "Issue 1 stays closed, since a person dismissed it" in result.log
+    assert (result.issues, rig.github.writes) == ([], [])
 
 
 def test_an_issue_closed_as_fixed_reopens_on_the_next_failure_but_not_on_the_same_one(rig):
@@ -206,6 +189,45 @@ def test_an_issue_closed_as_fixed_reopens_on_the_next_failure_but_not_on_the_sam
     rig.issues[0].close()
     assert rig.triage(night).opened == []
     assert rig.play(verdict(finding())).opened == [1]
+
+
+def test_a_fix_that_is_merged_while_the_tests_run_is_not_blamed_for_that_night(rig):
+    rig.play(verdict(finding()))
+    night = rig.prepare(verdict(finding()))
+    rig.issues[0].close(at="2025-01-03T03:00:00Z")
+    assert "began before it was closed" in rig.triage(night).log
+    assert rig.github.writes == []
+    assert rig.play(verdict(finding())).opened == [1]
+
+
+def test_a_fault_that_a_person_fixed_and_that_returns_is_not_blamed_on_the_old_commits(rig):
+    rig.configure("bisect: {auto: true}")
+    first_green = rig.play(verdict()).night.sha
+    rig.play(verdict(finding()))
+    rig.issues[0].close()
+    green = rig.play(verdict()).night.sha
+    assert (rig.states, rig.issues[0].comments) == (["closed"], [])
+    rig.days += 90
+    assert len(rig.play(verdict(finding())).bisect) == 1
+    assert (f"/compare/{green}" in rig.issues[0].body, first_green in rig.issues[0].body) == (True, False)
+
+
+def test_the_issue_of_a_deleted_test_stays_open_and_says_so_once(rig):
+    rig.play(verdict(finding()))
+    for _ in range(2):
+        rig.play(verdict(tests=[B]))
+    (issue,) = rig.issues
+    assert [request.path for request in rig.github.writes if "issues" in request.path] == []
+    assert (issue.state, len(issue.comments)) == ("open", 1)
+    assert "Deleted, renamed or moved: close this issue by hand." in issue.comments[0]
+    assert "was not in the suite" in issue.body
+    rig.play(verdict(finding()))
+    assert "was not in the suite" not in issue.body
+
+
+def test_a_title_says_which_error_it_is(rig):
+    rig.play(verdict(finding(MODULE, "import_error", message="No module named 'ring'\nMore.")))
+    assert rig.issues[0].title == f"[c10d] Import error in {MODULE}: No module named 'ring'"
 
 
 def test_an_issue_that_a_person_reopened_is_not_closed_again(rig):

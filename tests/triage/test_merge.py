@@ -61,6 +61,13 @@ def test_shards_that_do_not_add_up_are_never_a_complete_pass(tmp_path, shards, c
     assert complaint in whole.warnings[0]
 
 
+def test_an_unproved_shard_that_passed_does_not_hide_the_failure_of_another(tmp_path):
+    passed = shard(1, unproved=True, filtered=True)
+    assert merged(tmp_path, passed, shard(2, unproved=True, filtered=True)).filtered
+    red = merged(tmp_path, passed, shard(2, finding(B), unproved=True))
+    assert (red.class_, red.filtered, red.unproved) == ("test", False, True)
+
+
 def test_an_empty_shard_is_no_fault_and_the_floor_is_over_all_shards(tmp_path):
     assert merged(tmp_path, shard(1, tests=[A, B], min_tests=2), shard(2, tests=())).class_ == "pass"
     short = merged(tmp_path, shard(1, min_tests=3), shard(2))

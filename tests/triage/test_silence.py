@@ -9,9 +9,18 @@ CANCELLED = verdict(cancelled=True, outcomes={B: "not_run"})
 
 def test_three_cancels_in_a_row_raise_one_issue_which_a_verdict_closes(rig):
     nights = [CANCELLED, CANCELLED, verdict(), CANCELLED, CANCELLED, CANCELLED, CANCELLED]
-    assert [rig.play(night).opened for night in nights] == [[], [], [], [], [], [1], []]
+    results = [rig.play(night) for night in nights]
+    assert [result.opened for result in results] == [[], [], [], [], [], [1], []]
+    assert "3 nights in a row without a whole verdict raise an issue. This is night 2." in results[1].log
     assert (rig.issues[0].title, rig.issues[0].comments) == ("[c10d] The nightly leaves no verdict", [])
     assert rig.play(verdict(finding())).closed == [1]
+
+
+def test_a_night_with_its_clock_years_ahead_does_not_hide_later_cancels(rig):
+    rig.days = 100_000
+    rig.play(verdict(), run=1)
+    rig.days = rig.today = 0
+    assert [rig.play(CANCELLED).opened for _ in range(3)] == [[], [], [1]]
 
 
 def test_what_failed_before_a_cancel_is_filed(rig):
@@ -44,7 +53,11 @@ def test_triaging_one_silent_night_again_does_not_make_it_several(rig):
 def test_without_history_a_missing_verdict_is_filed_at_once_unless_a_cancel_explains_it(rig):
     rig.history = None
     rig.configure(CONFIG)
-    assert "cannot be counted" in rig.play(CANCELLED).log
+    cancelled = rig.play(CANCELLED)
+    assert (
+        "::warning title=Triage::c10d: Without history, cancels in a row cannot be counted" in cancelled.log
+    )
+    assert "set triage.silent-nights to 1" in cancelled.summary
     assert rig.issues == []
     night = rig.play(verdict()).night
     assert [issue.title for issue in rig.issues] == ["[jax] The nightly leaves no verdict"]

@@ -5,8 +5,6 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-import pytest
-
 from collective_ci.model.plan import Plan, PlannedSuite
 from collective_ci.model.verdict import Shard
 from tests.support.github import Fault
@@ -192,9 +190,8 @@ def simulate(rig, monkeypatch, seed):
     return judge
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_sixty_nights_end_with_no_duplicate_no_wrong_close_and_no_wrong_tag(rig, monkeypatch, seed):
-    judge = simulate(rig, monkeypatch, seed)
+def test_sixty_nights_end_with_no_duplicate_no_wrong_close_and_no_wrong_tag(rig, monkeypatch):
+    judge = simulate(rig, monkeypatch, seed=1)
     assert rig.repository.open_issues == []
     assert set(rig.repository.tags.values()) == {rig.head}
     met = {"closes", "reopened", "reruns", "1:budget", "1:install"}

@@ -32,6 +32,7 @@ def test_a_pass_moves_the_tag_to_the_tested_commit_and_keeps_its_lock(rig):
         pytest.param([verdict(tests=())], id="no tests"),
         pytest.param([verdict(sha="f" * 40)], id="another commit"),
         pytest.param([verdict(install=InstallRecord(ok=False))], id="unproved install"),
+        pytest.param([verdict(unproved=True)], id="no install"),
         pytest.param([verdict(shard=ONE)], id="a shard missing"),
         pytest.param(
             [verdict(shard=ONE, install=installed("1")), verdict(shard=TWO, install=installed("2"))],

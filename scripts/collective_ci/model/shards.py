@@ -126,6 +126,12 @@ def _findings(parts: Sequence[Verdict]) -> tuple[Finding, ...]:
     return tuple(distinct.values())
 
 
+def _is_filtered(parts: Sequence[Verdict]) -> bool:
+    """An unproved pass is marked as filtered, which must not hide the failure of another shard."""
+    failing = [part for part in parts if not (part.unproved and part.class_ == "pass")]
+    return any(part.filtered or (part.install and part.install.date) for part in failing or parts)
+
+
 def _fold(parts: Sequence[Verdict]) -> Verdict:
     installed = next((part for part in parts if part.install and part.install.ok), parts[0])
     tests = _tests(parts)
@@ -136,7 +142,8 @@ def _fold(parts: Sequence[Verdict]) -> Verdict:
         complete=all(part.complete for part in parts),
         cancelled=any(part.cancelled or part.class_ == "cancelled" for part in parts),
         sha=next((part.sha for part in parts if part.sha), None),
-        filtered=any(part.filtered or (part.install and part.install.date) for part in parts),
+        filtered=_is_filtered(parts),
+        unproved=any(part.unproved for part in parts),
         # The latest, so that running one shard again makes a later night.
         started=max((part.started for part in parts if part.started), default=None),
         seconds=max(part.seconds for part in parts),

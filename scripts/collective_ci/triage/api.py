@@ -20,6 +20,8 @@ _LONGEST_WAIT = 300
 _UNNAMED_WAIT = 60
 #: With a second between the writes after these, no minute holds more than GitHub's 80.
 _WRITES_AT_ONCE = 20
+#: A create that got no answer may still be under way, so it is looked for only after this long.
+_SETTLE = 10
 _RERUN = "Run triage again: it goes on where it stopped."
 
 
@@ -102,7 +104,7 @@ class Api:
         """A request that failed may have taken effect. `recover` looks for that before it is sent again."""
         what = f"{method} {path.partition('?')[0]}"
         for attempt in range(_ATTEMPTS):
-            wait = 2.0**attempt
+            wait = max(2.0**attempt, _SETTLE if method == "POST" else 0)
             try:
                 return self._send(method, path, query, body)
             except GithubException as error:

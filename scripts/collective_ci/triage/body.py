@@ -56,7 +56,7 @@ def _with_section(body: str, name: str, text: str) -> str:
     begin, end = f"<!-- collective-ci:begin {name} ", f"<!-- collective-ci:end {name} -->"
     found = re.search(rf"{begin}(\S*) -->((?:(?!{begin}).)*?){end}", body, re.DOTALL)
     if not found:
-        return f"{body.rstrip()}\n\n{_section(name, text)}"
+        return f"{body.rstrip()}\n\n{_section(name, text)}" if text else body
     # An edited line of evidence is still untrusted, so these go into a fence.
     added = _added_lines(found[2], found[1])
     kept = f"\n\nAdded by hand to an earlier version of the text above:\n\n{fence(added)}\n" if added else ""

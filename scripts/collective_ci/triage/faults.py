@@ -1,5 +1,6 @@
 """A night's faults, and what it takes to show that one is gone."""
 
+import datetime as dt
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from functools import cached_property
 
 from collective_ci.model.floors import shortfall
 from collective_ci.model.shards import Merged
-from collective_ci.model.verdict import EXECUTED, INFRA_CAUSES, Finding, Verdict
+from collective_ci.model.verdict import EXECUTED, INFRA_CAUSES, Finding, TestResult, Verdict
 from collective_ci.report.finding import by_fault
 from collective_ci.triage.marker import Stage, Watch, digest
 
@@ -58,6 +59,8 @@ def _names_its_test(finding: Finding) -> bool:
 
 def _containers(test: str) -> Iterator[str]:
     """Whatever had to be collected for this test to run."""
+    if "::" not in test:
+        return
     for separator in re.finditer(r"::|/", test.partition("[")[0]):
         yield test[: separator.start()]
         if separator[0] == "/":
@@ -124,11 +127,24 @@ class Evidence:
         return not (is_silent(self.merged) or self.merged.defects)
 
     @cached_property
+    def _tests(self) -> list[TestResult]:
+        """The results that prove something: those on the right wheels and the right number of ranks."""
+        void = {finding.phase for finding in self._counted if finding.cause == "world_size"}
+        swapped = any(finding.cause == "install" for finding in self._counted)
+        if not self._reliable or self.verdict.unproved or swapped or None in void:
+            return []
+        return [test for test in self.verdict.tests if test.phase not in void]
+
+    @cached_property
+    def _executed(self) -> int:
+        return sum(test.outcome in EXECUTED for test in self._tests)
+
+    @cached_property
     def _passed(self) -> frozenset[str]:
         """Tests that passed, and the modules of those that ran. A finding without a phase asks for any."""
         passed: set[tuple[str, str]] = set()
         doubted: set[tuple[str | None, str | None]] = {(f.phase, f.test) for f in self.verdict.findings}
-        for test in self.verdict.tests if self._reliable else ():
+        for test in self._tests:
             (passed if test.outcome == "passed" else doubted).add((test.phase, test.id))
             if test.outcome in EXECUTED:
                 passed.update((test.phase, container) for container in _containers(test.id))
@@ -136,16 +152,24 @@ class Evidence:
         return frozenset(digest(*key) for key in (*(passed - doubted), *((None, name) for name in anywhere)))
 
     @cached_property
+    def _pytest_phases(self) -> frozenset[str]:
+        return frozenset(test.phase for test in self._tests if "::" in test.id or test.id.endswith(".py"))
+
+    def _hides_tests(self, finding: Finding) -> bool:
+        """A module that was not collected, or a command that died early, leaves tests out of the verdict."""
+        is_module = finding.phase in self._pytest_phases and "::" not in (finding.test or "")
+        return is_module or finding.whole_command or not _names_its_test(finding)
+
+    @cached_property
     def _finished(self) -> frozenset[str]:
-        tests = self.verdict.tests if self._reliable else ()
-        ran = {test.phase for test in tests if test.outcome in EXECUTED}
-        cut_short = {test.phase for test in tests if test.outcome == "not_run"}
+        ran = {test.phase for test in self._tests if test.outcome in EXECUTED}
+        cut_short = {test.phase for test in self._tests if test.outcome == "not_run"}
         if not self.verdict.complete:
             # Tests that were never collected are not listed as `not_run`.
             cut_short |= {phase.name for phase in self.verdict.phases if phase.class_ not in ("pass", "test")}
         # A phase that lost a module, or ran too few tests, has not shown that it fits its budget.
-        troubled = {f.phase for f in self._counted if not _names_its_test(f) or f.cause == "import_error"}
-        return frozenset(map(digest, () if None in troubled else ran - cut_short - troubled))
+        troubled = {f.phase for f in self._counted if self._hides_tests(f) or f.cause == "import_error"}
+        return frozenset(map(digest, ran - cut_short - troubled if troubled <= self._phases else ()))
 
     @cached_property
     def _listed(self) -> frozenset[str]:
@@ -162,10 +186,8 @@ class Evidence:
         if stage == "classified" or not self._reliable:
             return self._reliable
         if stage == "start":
-            return bool(verdict.tests and verdict.counts.executed) and all(
-                finding.cause not in _BEFORE_THE_TESTS for finding in self._counted
-            )
-        enough = shortfall(verdict.tests, verdict.min_tests, verdict.min_tests_per_file) is None
+            return self._executed > 0 and all(f.cause not in _BEFORE_THE_TESTS for f in self._counted)
+        enough = shortfall(self._tests, verdict.min_tests, verdict.min_tests_per_file) is None
         return verdict.complete and enough and all(map(_names_its_test, self._counted))
 
     def left_of(self, watch: Watch, filed: Sequence[Fault] = ()) -> Watch:
@@ -173,9 +195,7 @@ class Evidence:
         moved = {self._key(finding) for fault in filed for finding in fault.findings}
         tests = [key for key in watch.tests if key not in moved and not self._is_settled(key)]
         phases = set(watch.phases).difference(self._finished, *(fault.watch.phases for fault in filed))
-        wide_enough = (
-            self._reliable and self.verdict.complete and self.verdict.counts.executed >= watch.executed
-        )
+        wide_enough = self.verdict.complete and self._executed >= watch.executed
         return Watch(
             tests=tuple(tests),
             executed=0 if wide_enough else watch.executed,
@@ -199,3 +219,38 @@ class Evidence:
         if fingerprint in self.fingerprints or not (self._reliable or fingerprint == NO_VERDICT):
             return False
         return self.left_of(watch, filed) == Watch()
+
+    @cached_property
+    def _failed(self) -> frozenset[str]:
+        return frozenset(digest(finding.phase, finding.test) for finding in self.verdict.findings)
+
+    def shows_trouble(self, fingerprint: str, watch: Watch) -> bool:
+        """The fault showed in some form, or one of its tests failed in another way."""
+        return fingerprint in self.fingerprints or not self._failed.isdisjoint(watch.tests)
+
+    @cached_property
+    def _present(self) -> frozenset[str]:
+        names = {(t.phase, name) for t in self._tests for name in (t.id, *_containers(t.id))}
+        keys = (*names, *((None, name) for _, name in names), *((phase,) for phase in self._phases))
+        return frozenset(digest(*key) for key in keys)
+
+    def lacks(self, watch: Watch, filed: Sequence[Fault] = ()) -> bool:
+        """Whether all that an unsettled watch waits for is missing from a whole night."""
+        whole = self._executed and self.verdict.complete
+        if not whole or any(map(self._hides_tests, self.verdict.findings)):
+            return False
+        left = self.left_of(watch, filed)
+        awaited = {*left.phases, *(part for key in left.tests for part in key.split("/"))}
+        merely_skipped = 0 < left.executed <= len(self._tests)
+        return not (left.stages or merely_skipped) and awaited.isdisjoint(self._present)
+
+    @property
+    def built(self) -> dt.date | None:
+        """The day of the newest nightly wheel."""
+        packages = self.verdict.install.packages if self.verdict.install else ()
+        return max((p.built for p in packages if p.kind == "nightly" and p.built), default=None)
+
+    def predates(self, built: dt.date | None) -> bool:
+        """A pass on a lock from before a fault, such as last green's, says nothing about that fault."""
+        install = self.verdict.install
+        return bool(install and install.from_lock and built and self.built and self.built < built)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from pydantic import ValidationError
+from pydantic import AwareDatetime, ValidationError
 
 from collective_ci.errors import InfraError
 from collective_ci.model.stored import Record
@@ -34,11 +34,12 @@ class _Issue(Record):
     body: str | None = None
     state: State
     state_reason: str | None = None
+    closed_at: AwareDatetime | None = None
     labels: tuple[_Label | str, ...] = ()
     pull_request: Any = None
 
     def plain(self) -> Issue:
-        return Issue(self.number, self.title, self.body or "", self.state, self.state_reason)
+        return Issue(self.number, self.title, self.body or "", self.state, self.state_reason, self.closed_at)
 
 
 class _Comment(Record):
@@ -95,9 +96,10 @@ class GitHubTracker:
     def issue(self, number: int) -> Issue:
         return _parse(_Issue, self._api.request("GET", f"/issues/{number}").data).plain()
 
-    def _find(self, label: str, body: str) -> Any:
+    def _find(self, body: str) -> Any:
         wanted = read_marker(body)
-        latest = self._api.items("/issues", first_page_only=True, labels=label, state="all")
+        # Not by label: a create that broke off may not have got as far as setting it.
+        latest = self._api.items("/issues", first_page_only=True, state="all")
         return next((item for item in latest if _parse(_Issue, item).plain().marker == wanted), None)
 
     def create(self, title: str, body: str, labels: Sequence[str], assignees: Sequence[str]) -> Issue:
@@ -105,9 +107,7 @@ class GitHubTracker:
         if assignees and not self._unassignable:
             fields["assignees"] = list(assignees)
         try:
-            reply = self._api.request(
-                "POST", "/issues", body=fields, recover=lambda: self._find(labels[0], body)
-            )
+            reply = self._api.request("POST", "/issues", body=fields, recover=lambda: self._find(body))
         except RefusedError as error:
             if error.status != 422 or "assignees" not in fields:
                 advice = "Check that the repository has issues on, and that GITHUB_TOKEN has `issues: write`."

@@ -1,5 +1,6 @@
 """What triage remembers about an issue. It is kept in the issue's body, so it needs no other store."""
 
+import datetime as dt
 import hashlib
 from typing import Literal
 
@@ -52,6 +53,8 @@ class Marker(Document):
     """The last night that changed this marker."""
     nights: int = 1
     watch: Watch = Watch()
+    built: dt.date | None = None
+    """The day of the newest nightly wheel on which it showed."""
     variants: tuple[str, ...] = ()
     """The causes and culprits that people have been told of."""
     widest: int = 1
@@ -60,6 +63,8 @@ class Marker(Document):
     passes: int = 0
     """Nights in a row that showed it gone."""
     closed: bool = False
-    """Triage closed the issue, and has not seen the fault since."""
+    """Triage saw the fault gone from the issue, which it or a person closed, and has not seen it since."""
+    absent: bool = False
+    """People have been told that the suite no longer has what the issue waits for."""
     bisected: bool = False
     """The issue names the night or the commit that broke it."""

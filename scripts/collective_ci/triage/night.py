@@ -10,16 +10,17 @@ from pathlib import Path
 from collective_ci.errors import CollectiveCIError, InfraError
 from collective_ci.model.bisection import Bisection
 from collective_ci.model.config.triage import TriageConfig
-from collective_ci.model.history import SuiteHistory
+from collective_ci.model.history import Night, SuiteHistory
 from collective_ci.model.merge import SuiteKey
 from collective_ci.model.secrets import Masker
 from collective_ci.model.shards import Merged
 from collective_ci.model.verdict import Verdict
+from collective_ci.report.wording import why_filtered
 from collective_ci.triage import order, records, tag
 from collective_ci.triage.answers import plan_answers
 from collective_ci.triage.apply import apply, is_needed
 from collective_ci.triage.body import has_marker
-from collective_ci.triage.faults import Evidence
+from collective_ci.triage.faults import Evidence, is_silent
 from collective_ci.triage.marker import Stamp
 from collective_ci.triage.outcome import Level, Line, Outcome
 from collective_ci.triage.plan import Change, Planner, filed_for
@@ -124,11 +125,11 @@ class Triage:
         for problem in (*merged.missing, *merged.defects):
             self._say("warning", verdict, problem)
         if verdict.filtered:
-            self._say("note", verdict, "The run was narrowed by hand, so it changes nothing.")
+            self._say("warning", verdict, f"{why_filtered(verdict)}, so it changes no issue and no tag.")
             return False
 
         history = self._history(verdict.suite, verdict.scope)
-        recent = history.nights(config.silent_nights) if history else None
+        recent = history.nights(config.silent_nights + 1) if history else None
         existing = filed_for(self._issues.values(), verdict.suite, verdict.scope)
         seen = [*map(order.stamp_of, recent or ()), *(filed.marker.judged for filed in existing)]
         tonight = self._stamp(verdict, seen)
@@ -138,15 +139,13 @@ class Triage:
             self._say("warning", verdict, f"This is an old night, and changes nothing: {old}.")
             return False
 
-        evidence, cancelled = Evidence(merged), any(other.cancelled for other in night)
+        evidence = Evidence(merged)
         faults = evidence.faults(
-            records.silence(merged, tonight, recent, config.silent_nights, cancelled=cancelled)
+            self._silence(verdict, night, tonight, recent) if is_silent(merged) else None
         )
-        if verdict.cancelled and history is None:
-            self._say("note", verdict, "Without history, cancels in a row cannot be counted.")
         green = self._last_green(verdict, history) if faults else LastGreen()
         for change in Planner(evidence, tonight, green, config, self._texts).plan(faults, existing):
-            if self._carry_out(change) and green.sha and _is_regression(change):
+            if self._carry_out(change) and green.sha and _is_regression(change) and not self.request.dry_run:
                 self.outcome.regressions.append(change.marker)
 
         objection = tag.why_not_green(verdict, self.request.sha)
@@ -155,6 +154,17 @@ class Triage:
         if history:
             self._remember(history, merged, tonight, green=not objection)
         return not objection
+
+    def _silence(
+        self, verdict: Verdict, night: Sequence[Verdict], tonight: Stamp, recent: Sequence[Night] | None
+    ) -> str | None:
+        """Why a silent night is a fault. If it is none, people are told what would make it one."""
+        cancelled = any(other.cancelled for other in night)
+        silence = records.silence(tonight, recent, self._config.silent_nights, cancelled=cancelled)
+        if silence.is_fault:
+            return silence.words
+        self._say("warning" if recent is None else "note", verdict, silence.words)
+        return None
 
     def _last_green(self, verdict: Verdict, history: SuiteHistory | None) -> LastGreen:
         if night := history.last_green() if history else None:
@@ -175,12 +185,12 @@ class Triage:
             self._say("error", merged.verdict, f"The history was not written: {error}. Check --history.")
 
     def _carry_out(self, change: Change) -> bool:
-        """Whether it changed an issue."""
+        """Whether the issue now is as planned."""
         issue, changed = change.issue, None
         level: Level = "note"
         try:
             if not is_needed(change):
-                text = "stays closed" if issue and issue.state == "closed" else "is up to date"
+                text = f"stays closed, {change.why_left}" if change.why_left else "is up to date"
             elif self.request.dry_run:
                 text = f"would be {_DONE[change.action]}" + (", with a comment" if change.comment else "")
             elif changed := apply(change, self.tracker, self._config):
@@ -200,7 +210,7 @@ class Triage:
             outcome.issues.append(issue.number)
         if changed and change.action != "update":
             (outcome.closed if change.action == "close" else outcome.opened).append(changed.number)
-        return changed is not None
+        return changed is not None or not is_needed(change)
 
     def _end_nameless_silence(self, suites: Sequence[Merged]) -> None:
         """Any real verdict ends the silence that could be filed under no suite."""
@@ -252,6 +262,8 @@ class Triage:
 
 
 def _is_regression(change: Change) -> bool:
+    """A rerun offers a new fault again, since a triage that failed has started no bisection."""
+    marker, before = change.marker, change.issue.marker if change.issue else None
     of_a_test = change.fault is not None and change.fault.kind == "test"
-    new = change.issue is None or (change.issue.marker is not None and change.issue.marker.closed)
-    return of_a_test and new and not change.marker.intermittent
+    new = marker.first.is_same_night(marker.last) or (before is not None and before.closed)
+    return of_a_test and new and not (marker.intermittent or marker.bisected)

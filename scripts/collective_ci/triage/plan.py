@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,6 +30,7 @@ class Change:
     comment: Comment | None = None
     fault: Fault | None = None
     """Tonight's fault, if this files one."""
+    why_left: str = ""
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Planner:
             for fault in wanted
         ]
         present = {fault.fingerprint for fault in wanted}
-        absent = [filed for filed in existing if filed.marker.fingerprint not in present]
-        return changes + [change for filed in absent for change in self._settle(filed, own)]
+        unseen = [filed for filed in existing if filed.marker.fingerprint not in present]
+        return changes + [change for filed in unseen if (change := self._settle(filed, own))]
 
     def _split(
         self, faults: Sequence[Fault], known: Mapping[str, list[Filed]]
@@ -126,18 +127,31 @@ class Planner:
             last=self.tonight,
             judged=self.tonight,
             watch=fault.watch,
+            built=self.evidence.built,
             variants=_variants(fault),
             widest=max(fault.width, 1),
         )
         sections = self._sections(fault, marker, fresh=True)
         return Change("open", self.texts.title(fault, verdict), marker, sections, fault=fault)
 
+    def _why_left_closed(self, filed: Filed) -> str | None:
+        issue, old = filed.issue, filed.marker
+        if issue.muted:
+            return "since a person dismissed it"
+        if issue.state == "open" or old.closed:
+            return None
+        # A fix that was merged while the tests ran has not been tested yet.
+        meanwhile = issue.closed_at and issue.closed_at > self.tonight.started
+        return "since this night began before it was closed" if meanwhile or self._again(old) else None
+
+    def _again(self, marker: Marker) -> bool:
+        return marker.last.is_same_night(self.tonight) and not marker.closed
+
     def _recur(self, fault: Fault, filed: Filed, own: Sequence[Fault]) -> Change:
         issue, old = filed.issue, filed.marker
-        again = old.last.is_same_night(self.tonight) and not old.closed
         closed = issue.state == "closed"
-        if issue.muted or (closed and again):
-            return Change("leave", issue.title, old, {}, issue, fault=fault)
+        if why := self._why_left_closed(filed):
+            return Change("leave", issue.title, old, {}, issue, why_left=why)
 
         unheard = tuple(variant for variant in _variants(fault) if variant not in old.variants)
         told = unheard if len(old.variants) <= _MOST_VARIANTS else ()
@@ -146,13 +160,15 @@ class Planner:
         update = {
             "last": self.tonight,
             "judged": self.tonight,
-            "nights": old.nights + (not again),
+            "nights": old.nights + (not self._again(old)),
             "watch": fault.watch if closed else self.evidence.carry_on(old.watch, fault.watch, moved),
+            "built": old.built if self.evidence.predates(old.built) else self.evidence.built,
             "variants": old.variants + told,
             "widest": max(old.widest, fault.width),
             "intermittent": returned if old.closed else old.intermittent,
             "passes": 0,
             "closed": False,
+            "absent": False,
             "bisected": old.bisected and not old.closed,
         }
         marker = old.model_copy(update=update)
@@ -161,23 +177,39 @@ class Planner:
             self.texts.comment("reopened" if closed else "changed", marker, news) if closed or news else None
         )
         sections = self._sections(fault, marker, fresh=old.closed)
+        if old.closed:
+            sections["bisect"] = ""  # What broke it the last time is not to blame for this.
         return Change("reopen" if closed else "update", issue.title, marker, sections, issue, comment, fault)
 
-    def _settle(self, filed: Filed, own: Sequence[Fault]) -> Iterator[Change]:
+    def _note(self, filed: Filed, action: Action, event: str | None, **update: object) -> Change:
+        marker = filed.marker.model_copy(update={"judged": self.tonight, "absent": False, **update})
+        comment = self.texts.comment(event, marker) if event else None
+        sections = {"status": self.texts.status(marker)}
+        return Change(action, filed.issue.title, marker, sections, filed.issue, comment)
+
+    def _passed(self, filed: Filed) -> Change | None:
+        old = filed.marker
+        if filed.issue.state == "closed":
+            # A person closed it. Only this note tells a later return from a fix that never worked.
+            return self._note(filed, "update", None, closed=True)
+        passes = old.passes + (not (old.passes and old.judged.is_same_night(self.tonight)))
+        if passes >= (self.config.intermittent_passes if old.intermittent else 1):
+            return self._note(filed, "close", "closed", passes=passes, closed=True)
+        return self._note(filed, "update", None, passes=passes) if passes != old.passes else None
+
+    def _settle(self, filed: Filed, own: Sequence[Fault]) -> Change | None:
         """An issue whose fault did not count tonight."""
-        issue, old = filed.issue, filed.marker
+        evidence, issue, old = self.evidence, filed.issue, filed.marker
         # Open with `closed` set: a person reopened it, and it is theirs until the fault shows again.
-        if issue.state == "closed" or old.closed:
-            return
-        if self.evidence.shows_gone(old.fingerprint, old.watch, own if old.fingerprint == OVERFLOW else ()):
-            passes = old.passes + (not (old.passes and old.judged.is_same_night(self.tonight)))
-        elif old.fingerprint in self.evidence.fingerprints:
-            passes = 0
-        else:
-            return
-        done = passes >= (self.config.intermittent_passes if old.intermittent else 1)
-        if done or passes != old.passes:
-            marker = old.model_copy(update={"judged": self.tonight, "passes": passes, "closed": done})
-            comment = self.texts.comment("closed", marker) if done else None
-            sections = {"status": self.texts.status(marker)}
-            yield Change("close" if done else "update", issue.title, marker, sections, issue, comment)
+        if issue.muted or old.closed or evidence.predates(old.built):
+            return None
+        moved = own if old.fingerprint == OVERFLOW else ()
+        if evidence.shows_gone(old.fingerprint, old.watch, moved):
+            return self._passed(filed)
+        if issue.state == "closed":
+            return None
+        if evidence.shows_trouble(old.fingerprint, old.watch):
+            return self._note(filed, "update", None, passes=0) if old.passes else None
+        if not old.absent and evidence.lacks(old.watch, moved):
+            return self._note(filed, "update", "absent", absent=True)
+        return None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 
 from collective_ci.model.history import Night
@@ -12,6 +13,11 @@ from collective_ci.triage.faults import is_silent, storable
 from collective_ci.triage.marker import Stamp
 from collective_ci.triage.order import stamp_of
 from collective_ci.triage.texts import Texts
+
+_UNCOUNTED = (
+    "Without history, cancels in a row cannot be counted, so a job that runs out of time every night files "
+    "no issue. Pass --history (the action's `history-branch`), or set triage.silent-nights to 1."
+)
 
 
 def night_of(merged: Merged, tonight: Stamp, texts: Texts) -> Night:
@@ -33,15 +39,25 @@ def night_of(merged: Merged, tonight: Stamp, texts: Texts) -> Night:
     )
 
 
-def silence(
-    merged: Merged, tonight: Stamp, recent: Sequence[Night] | None, limit: int, *, cancelled: bool
-) -> str | None:
-    """Why a silent night is a fault, if it is one. `recent` is oldest first, and None without history."""
-    if not is_silent(merged):
-        return None
+@dataclass(frozen=True)
+class Silence:
+    """What a night that was cancelled, or lacks a verdict, amounts to."""
+
+    is_fault: bool
+    words: str
+
+
+def silence(tonight: Stamp, recent: Sequence[Night] | None, limit: int, *, cancelled: bool) -> Silence:
+    """`recent` is oldest first, and None without history."""
     if recent is None and limit > 1:
         # A verdict that says "cancelled" is known to be harmless. Nobody must wait for ever on a missing one.
-        return None if cancelled else "Without history, such nights cannot be counted."
-    earlier = [night for night in recent or () if not stamp_of(night).is_same_night(tonight)]
+        if cancelled:
+            return Silence(False, _UNCOUNTED)
+        return Silence(True, "Without history, such nights cannot be counted, so the first one is filed.")
+    earlier = [night for night in recent or () if stamp_of(night).started < tonight.started]
     streak = 1 + sum(1 for _ in takewhile(lambda night: night.silent, reversed(earlier)))
-    return f"That makes at least {plural(limit, 'night')} in a row." if streak >= limit else None
+    if streak >= limit:
+        return Silence(True, f"That makes at least {plural(limit, 'night')} in a row.")
+    return Silence(
+        False, f"{limit} nights in a row without a whole verdict raise an issue. This is night {streak}."
+    )

@@ -14,7 +14,7 @@ def why_not_green(verdict: Verdict, sha: str) -> str | None:
     """`verdict` is a merged one, whose `pass` already covers every shard, the wheels and the floors."""
     if verdict.class_ != "pass" or verdict.cancelled or verdict.filtered or not verdict.complete:
         return "the night is not a complete pass"
-    if verdict.install and not verdict.install.ok:
+    if verdict.unproved or (verdict.install and not verdict.install.ok):
         return "the install was not proved"
     if verdict.sha and verdict.sha.lower() != sha:
         return f"the verdict is of commit {verdict.sha[:12]}, and --sha is {sha[:12]}"

@@ -19,6 +19,9 @@ from collective_ci.triage.marker import Marker, Stamp, digest
 # Together with a full marker these leave people some 15,000 characters of a body.
 _FAULT_ROOM, _CHANGES_ROOM, _BISECT_ROOM, _SHORT_ROOM = 24_000, 8_000, 5_000, 3_000
 _TITLE_LENGTH = 200
+_GIST_LENGTH = 70
+#: In a list of issues, these causes say too little to tell one fault from another.
+_NEED_A_GIST = ("exception", "import_error", "device_fault")
 _MOST_LISTED = 100
 _OWN_TITLES = {
     NO_VERDICT: "The nightly leaves no verdict",
@@ -77,9 +80,11 @@ class Texts:
         where = where if len(where) <= 120 else f"…{where[-119:]}"
         more = f" and {fault.width - 1} more" if fault.width > 1 else ""
         words = cause_in_words(first).capitalize()
-        if first.test or fault.kind == "budget":
-            return f"{words} in {where}{more}"
-        return f"{words}: {one_line(first.message.strip().partition(chr(10))[0])}"
+        said = one_line(first.message.strip().partition("\n")[0])
+        if not (first.test or fault.kind == "budget"):
+            return f"{words}: {said}"
+        gist = f": {truncate(said, _GIST_LENGTH)}" if said and first.cause in _NEED_A_GIST else ""
+        return f"{words} in {where}{more}{gist}"
 
     def title(self, fault: Fault, verdict: Verdict) -> str:
         title = f"[{suite_name(verdict.suite, verdict.scope)}] {self._summary(fault)}"

@@ -1,5 +1,6 @@
 """What triage needs of the place where issues and tags are kept."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,7 @@ class Issue:
     body: str
     state: State = "open"
     reason: str | None = None
+    closed_at: dt.datetime | None = None
 
     @cached_property
     def marker(self) -> Marker | None:
