@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 
 import yaml
 from pydantic import TypeAdapter
+
+os.environ["COLLECTIVE_CI_DESCRIBE"] = "1"
 
 from collective_ci.diagnose.known_failures import KnownFailure
 from collective_ci.diagnose.rules import Rule

@@ -189,6 +189,23 @@ def test_a_rank_that_writes_no_junit_file_is_red(project):
     assert "1.xml is missing" in project.run().findings[0]["message"]
 
 
+def test_workers_and_files_are_not_vouched_for_by_each_others_junit_files(project):
+    project.write("a.case", "<testsuite><testcase name='a'/></testsuite>")
+    project.write("b.case", "")
+    phase = {"each": "*.case", "run": "[ ! -s {file} ] || cp {file} {file}.xml", "workers": 2}
+    project.configure(phases=[{**phase, "junit": "*.xml"}])
+    assert "each other's JUnit files" in project.command("run").stderr
+    project.configure(phases=[{**phase, "junit": "{file}.xml"}])
+    night = project.run()
+    assert night.outcomes == {"a": "passed"}
+    assert "b.case.xml is missing" in night.findings[0]["message"]
+
+
+def test_check_warns_of_one_junit_file_for_all_ranks(project):
+    project.configure("true", launcher="local", junit="out.xml")
+    assert "one rank's file stands for all" in project.command("check").stdout
+
+
 def test_a_setup_step_that_removes_the_results_still_leaves_a_verdict(project):
     project.configure("true", setup=["rm -r collective-ci-results"])
     assert project.run().causes == ["setup"]

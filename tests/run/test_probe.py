@@ -1,9 +1,10 @@
 """The probe finds the suite's pytest, and only that."""
 
-import sysconfig
-from pathlib import Path
+import venv
 
 import pytest
+
+from tests.run.project import wait_for
 
 
 @pytest.mark.parametrize(
@@ -16,8 +17,25 @@ def test_the_probe_follows_pytest(project, command):
     project.write("in_script.py", "import pytest\npytest.main([])")
     project.configure(command)
     assert project.run().outcomes == {"test_a": "passed", "test_b": "failed"}
-    left = Path(sysconfig.get_path("purelib")).glob("zz-collective-ci-*.pth")
-    assert not any(project.root.parent.name in path.read_text() for path in left if path.exists())
+
+
+def test_the_pth_file_goes_with_its_run_or_after_a_kill_with_the_next(project):
+    venv.create(project.root / "env")
+
+    def files():
+        return set(project.root.glob("env/lib/*/site-packages/*"))
+
+    project.configure("env/bin/python -c pass && touch up && sleep 600")
+    killed = project.start("--out", "killed")
+    wait_for((project.root / "up").exists)
+    (held,) = files()
+    project.configure("env/bin/python -c pass")
+    assert project.command("run").returncode == 0
+    assert files() == {held}
+    killed.kill()
+    killed.communicate()
+    assert project.command("run").returncode == 0
+    assert files() == set()
 
 
 def test_a_users_sitecustomize_still_runs(project):
@@ -98,7 +116,8 @@ def test_subtests_teardown_errors_and_expected_failures_give_one_result_each(pro
     }
 
 
-def test_a_further_pytest_that_escaped_is_warned_of(project):
+@pytest.mark.parametrize("command", ["pytest && {}", "{} && pytest"])
+def test_a_further_pytest_that_escaped_is_warned_of(project, command):
     project.tests("def test_a(): pass")
-    project.configure('pytest && env -i PATH="$PATH" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest')
+    project.configure(command.format('env -i PATH="$PATH" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest'))
     assert "further pytest" in project.run().verdict["warnings"][0]

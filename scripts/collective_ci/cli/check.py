@@ -15,6 +15,7 @@ from collective_ci.errors import UsageError
 from collective_ci.model.config.document import Location
 from collective_ci.model.config.load import Config
 from collective_ci.model.config.resolved import phase_names
+from collective_ci.model.config.suite import Phase
 from collective_ci.model.durations import format_duration
 from collective_ci.model.secrets import Masker
 from collective_ci.report.text import log_text, plural
@@ -56,6 +57,14 @@ def _entry_warnings(entries: Sequence[KnownFailure], today: dt.date) -> Iterator
         yield f"{len(broad) - _NAMED_ENTRIES} more entries hide every failure of their tests in the same way."
 
 
+def _shared_junit(phase: Phase) -> Iterator[str]:
+    if phase.launcher != "none" and phase.junit and not any("{rank}" in pattern for pattern in phase.junit):
+        yield (
+            "`junit` has no `{rank}`, so one rank's file stands for all, and a failure on another counts "
+            "only by its exit code. Have each rank write its own"
+        )
+
+
 def _limit_warnings(config: Config, name: str) -> Iterator[str]:
     suite = config.suites[name]
     said = set()
@@ -64,7 +73,7 @@ def _limit_warnings(config: Config, name: str) -> Iterator[str]:
         in_scope = f"in scope {scope}, " if scope else ""
         for phase_name, phase in resolved.phases.items():
             where = config.document.where(("suites", name, "phases", phase_names(suite).index(phase_name)))
-            for warning in nesting_warnings(phase):
+            for warning in (*nesting_warnings(phase), *_shared_junit(phase)):
                 if (phase_name, warning) not in said:
                     said.add((phase_name, warning))
                     yield f"{where}: {in_scope}{warning}."

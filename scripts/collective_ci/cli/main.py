@@ -1,9 +1,12 @@
 """The `collective-ci` command. Each subcommand is a module with `add_arguments` and `main`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import sys
+from types import ModuleType
 
 from collective_ci import __version__
 from collective_ci.errors import CollectiveCIError, InfraError
@@ -23,6 +26,16 @@ COMMANDS = {
 }
 
 
+def _load(command: str) -> ModuleType:
+    """Only the chosen command is imported. Looking for garbage then, or on the way out, finds none."""
+    gc.disable()
+    module = importlib.import_module(f"collective_ci.cli.{command}")
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    return module
+
+
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="collective-ci", description="Nightly CI for multi-rank tests.")
     parser.add_argument("--version", action="version", version=f"collective-ci {__version__}")
@@ -31,8 +44,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     if not arguments or arguments[0] not in COMMANDS:
         return parser.parse_args(arguments)
 
-    # Only the chosen command is imported, which keeps start-up short.
-    module = importlib.import_module(f"collective_ci.cli.{arguments[0]}")
+    module = _load(arguments[0])
     command = parsers[arguments[0]]
     module.add_arguments(command)
     command.set_defaults(main=module.main)

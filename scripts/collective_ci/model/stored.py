@@ -1,5 +1,6 @@
 """The base of every JSON file that one stage writes and another reads."""
 
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from collective_ci.model.files import read_text, write_atomically
 
 FORMAT = 1
 SIZE_LIMIT = 256 * 1024 * 1024
+#: Only the reference and the schemas show the fields' docstrings, and pydantic parses the source for them.
+WITH_DESCRIPTIONS = "COLLECTIVE_CI_DESCRIBE" in os.environ
 
 _Document = TypeVar("_Document", bound="Document")
 
@@ -20,7 +23,7 @@ class Record(BaseModel):
     model_config = ConfigDict(
         frozen=True,
         populate_by_name=True,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=WITH_DESCRIPTIONS,
         allow_inf_nan=False,
         defer_build=True,
     )

@@ -26,7 +26,16 @@ def clip(text: str, limit: int = TEXT_LIMIT) -> str:
 
 def emit(event: str, **fields: Any) -> None:
     """Free text must have been through `clip`."""
-    line = to_json({"e": event, "t": round(time(), 4), "pid": _getpid(), **fields})
+    _append(event, to_json({"e": event, "t": round(time(), 4), "pid": _getpid(), **fields}))
+
+
+def emit_plain(event: str, test: str | None = None) -> None:
+    """The same at half the cost, for the two events that every test has."""
+    name = "" if test is None else f',"test":{to_json(test)}'
+    _append(event, f'{{"e":"{event}","t":{time():.4f},"pid":{_getpid()}{name}}}')
+
+
+def _append(event: str, line: str) -> None:
     for _ in range(_TRIES):
         try:
             # The leading newline keeps this event readable after one that was cut short.

@@ -41,7 +41,7 @@ class Keeper:
         self._watched: dict[int, list[int]] = {}
         self._pytests: set[int] = set()
         self._requests = 0
-        self._stopping = self._orphaned = self._saw_pytest = False
+        self._stopping = self._saw_pytest = self._escaped = False
         self._listing = googletest.Listing()
         self._world = native_mpi.WorldWatch() if self._is_rank and spec()["native_mpi"] else None
         self._progress: googletest.Progress | None = None
@@ -69,8 +69,8 @@ class Keeper:
     def _read_output(self, data: bytes) -> None:
         if self._world:
             self._world.look(data)
-        if self._saw_pytest and not self._pytests and b"= test session starts =" in data:
-            emit("note", text=_ESCAPED)
+        if not self._pytests and b"= test session starts =" in data:
+            self._escaped = True
         if spec()["listing"]:
             self._listing.read(data)
         elif self._progress and not self._pytests:  # What a pytest test prints is no result.
@@ -141,7 +141,7 @@ class Keeper:
                 time.sleep(0.01)  # Waking for each of pytest's dots would take CPU from the tests.
         elif source == _LIFELINE:
             self._sources.remove(source)
-            self._stopping, self._orphaned = True, not data
+            self._stopping = True
 
     def _sleep(self, seconds: float = 0.02) -> None:
         deadline = time.monotonic() + seconds
@@ -244,9 +244,8 @@ class Keeper:
         self._drain()
         self._note_deaths()
         self._log.flush()
-        for path in spec()["litter"] if self._orphaned else ():
-            with suppress(OSError):
-                os.unlink(path)
+        if self._saw_pytest and self._escaped:
+            emit("note", text=_ESCAPED)
 
 
 def _start(keeper: Keeper, place: tuple[int, int] | None) -> bool:

@@ -14,7 +14,7 @@ import pytest
 
 from . import failures, libraries, lockstep, ranks, reports, selection, stacks, world_size
 from .context import here, read_text, spec, write_bytes, write_json
-from .journal import clip, emit
+from .journal import clip, emit, emit_plain
 from .masking import public_id
 
 SESSION_KEY = "collective_ci_session"
@@ -51,6 +51,8 @@ def _capture_files(config: Any) -> tuple[int, ...]:
 
 def _declares_deaths(item: Any) -> bool:
     case = getattr(item, "instance", None)
+    if case is None:
+        return False
     declared = (
         getattr(case, name, None) for name in ("special_return_code_checks", "skip_return_code_checks")
     )
@@ -81,6 +83,7 @@ class Recorder:
         self._session = xdist_session or f"{os.getpid()}.{time.time_ns()}"
         self._launched = here.launcher_rank is not None
         self._key = ""
+        self._timeouts = spec()["collective_timeouts"]
         self._timeout: object = ()
         self._item: Any = None
         self._result: dict[str, Any] = {}
@@ -139,11 +142,12 @@ class Recorder:
         by_marks = selection.request()["expression"] is not None
         marks = {_id(item): [m.name for m in item.iter_markers()] if by_marks else () for item in wanted}
         choice = selection.choose(marks, self._session)
-        chosen = set(choice.tests)
-        dropped = [item for item in items if _id(item) not in chosen]
-        items[:] = [item for item in wanted if _id(item) in chosen]
-        if dropped:
-            self._config.hook.pytest_deselected(items=dropped)
+        if len(choice.tests) < len(items) or self._launched:
+            chosen = set(choice.tests)
+            dropped = [item for item in items if _id(item) not in chosen]
+            items[:] = [item for item in wanted if _id(item) in chosen]
+            if dropped:
+                self._config.hook.pytest_deselected(items=dropped)
         self._key = choice.key
         if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
             emit(
@@ -169,29 +173,26 @@ class Recorder:
         with suppress(OSError):
             write_bytes(here.path("crashed"), f"{public_id(crashitem)}\n".encode(errors="replace"))
 
-    def _took_a_worker_down(self, item: Any) -> bool:
-        return self._is_worker and _id(item) in read_text(here.path("crashed")).split("\n")
-
     def _publish_timeout(self, test: str) -> None:
-        rules = spec()["collective_timeouts"]
-        seconds = next((seconds for pattern, seconds in rules if re.fullmatch(pattern, test)), None)
-        if rules and seconds != self._timeout:
+        seconds = next((seconds for pattern, seconds in self._timeouts if re.fullmatch(pattern, test)), None)
+        if seconds != self._timeout:
             self._timeout = seconds
             write_json(libraries.timeout_file(here.owner), {"collective_timeout": seconds})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        if self._took_a_worker_down(item):
+        test = _id(item)
+        if self._is_worker and test in read_text(here.path("crashed")).split("\n"):
             item.add_marker(pytest.mark.skip("collective-ci has a result for this test"))
             yield
             return
-        self._publish_timeout(_id(item))
+        if self._timeouts:
+            self._publish_timeout(test)
         self._item, self._result = item, {}
-        emit(
-            "start",
-            test=_id(item),
-            **({"kills_ranks": True} if item.get_closest_marker("kills_ranks") else {}),
-        )
+        if item.get_closest_marker("kills_ranks"):
+            emit("start", test=test, kills_ranks=True)
+        else:
+            emit_plain("start", test)
         outcome = yield
         self._item = None
         if outcome.excinfo:
@@ -199,18 +200,23 @@ class Recorder:
             return
         if self._launched:
             libraries.check_worlds()
-        emit("end", **self._result)
+        if self._result:
+            emit("end", **self._result)
+        else:
+            emit_plain("end")
         if self._launched:
             sys.stdout.flush()
             broke = self._result.get("failed") or self._result.get("xfail")
             lockstep.after_test("failed" if broke else "skipped" if "skip" in self._result else "passed")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "call" and _declares_deaths(self._item):
+            self._result["kills_ranks"] = True
+        if report.outcome == "passed":
+            return
         self._failures += report.failed and not hasattr(report, "wasxfail")
         if self._item is None:
             return
-        if report.when == "call" and _declares_deaths(self._item):
-            self._result["kills_ranks"] = True
         if report.failed:
             # Said twice, since a test that has used up its descriptors cannot be journalled just yet.
             self._result["failed"] = True

@@ -1,5 +1,6 @@
 """Launch one command until each of its tests has a result, then run again what deserves it."""
 
+import glob
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -31,6 +32,13 @@ class Assignment:
     environment: Environment
     parts: list[tuple[int, int]] = field(default_factory=list)
     """The shard and then the worker whose tests to run, each as an index and a count."""
+    file: str = ""
+    """Of `each`."""
+
+    def own(self, pattern: str) -> str:
+        """The glob of this job's JUnit files."""
+        worker = self.environment["COLLECTIVE_CI_WORKER"]
+        return pattern.replace("{worker}", worker).replace("{file}", glob.escape(self.file))
 
 
 def _extended(settings: Phase, factor: float) -> Phase:
@@ -127,7 +135,8 @@ class JobRun:
             else self._assignment.environment
         )
         ranks = launchers.rank_count(settings) or 1
-        junit = JUnitFiles(() if purpose == "list" else settings.junit, self._phase.cwd, ranks)
+        patterns = [self._assignment.own(pattern) for pattern in settings.junit if purpose != "list"]
+        junit = JUnitFiles(patterns, self._phase.cwd, ranks)
         keeper = Keeper(
             self._context,
             self._phase.name,

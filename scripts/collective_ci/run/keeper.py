@@ -75,7 +75,6 @@ class Keeper:
             "journal": str(workspace.folder / JOURNAL_FOLDER / str(self.number)),
             "log": str(self._log),
             "site": str(workspace.site),
-            "litter": list(map(str, workspace.litter)),
             "command": commands.shell(command),
             "cwd": str(context.options.root / settings.working_directory),
             "launcher": settings.launcher,
@@ -134,10 +133,8 @@ class Keeper:
         return ""
 
     def release(self) -> None:
-        """A byte on its lifeline is an orderly end. The lifeline closing without one means that we died."""
-        if self._process.stdin and not self._process.stdin.closed:
-            with suppress(BrokenPipeError):
-                self._process.stdin.write(b".")
+        """Closes its lifeline, as our death would."""
+        if self._process.stdin:
             self._process.stdin.close()
 
     def end(self) -> Task[None]:

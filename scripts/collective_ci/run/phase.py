@@ -20,18 +20,18 @@ class _PhaseRun:
         self._numbers = itertools.count()
         self._shard = context.options.shard
 
-    def _job(self, command: str, environment: Environment, parts: list[tuple[int, int]]) -> JobRun:
-        return JobRun(
-            self._context, self._state, Assignment(next(self._numbers), command, environment, parts)
-        )
+    def _job(self, environment: Environment, parts: list[tuple[int, int]], file: str = "") -> JobRun:
+        run = self._state.settings.run
+        command = run.replace("{file}", shlex.quote(file)) if file else run
+        assignment = Assignment(next(self._numbers), command, environment, parts, file)
+        return JobRun(self._context, self._state, assignment)
 
     def _is_ours(self, position: int) -> bool:
         return self._shard is None or (self._position + position) % self._shard.count == self._shard.index - 1
 
     def _take_files(self, files: deque[str], environment: Environment) -> Task[None]:
         while files and not self._state.over:
-            command = self._state.settings.run.replace("{file}", shlex.quote(files.popleft()))
-            yield from self._job(command, environment, []).run()
+            yield from self._job(environment, [], files.popleft()).run()
 
     def _run_each(self, pattern: str, environments: list[Environment]) -> None:
         matches = sorted(glob.glob(pattern, root_dir=self._state.cwd, recursive=True))
@@ -64,7 +64,7 @@ class _PhaseRun:
         shard = [(self._shard.index - 1, self._shard.count)] if self._shard else []
         count = len(environments)
         first, *others = (
-            self._job(settings.run, environment, [*shard, (worker, count)] if count > 1 else shard)
+            self._job(environment, [*shard, (worker, count)] if count > 1 else shard)
             for worker, environment in enumerate(environments)
         )
         finished: list[bool] = []

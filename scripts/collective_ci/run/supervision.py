@@ -56,6 +56,7 @@ class Supervision:
         }
         self._troubled_since: float | None = None
         self._last_look = 0.0
+        self._facts = 0
         self._witnesses: dict[int, proof.Witnesses] = {}
 
     def _read(self) -> None:
@@ -107,9 +108,13 @@ class Supervision:
                 self._witnesses[id(attempts[0])] = found
         return None
 
+    def _voided(self) -> bool:
+        known, self._facts = self._facts, sum(len(stream.facts) for stream in self.launch.streams.values())
+        return self._facts > known and infrastructure(self.launch, self._context.night.verified) is not None
+
     def _beyond_help(self, now: float) -> Breach | None:
         """The other ranks get a moment to finish or fail, so that all of them are heard."""
-        if infrastructure(self.launch, self._context.night.verified) or self._policy.enough():
+        if self._voided() or self._policy.enough():
             return Breach("failure")
         if not limits.out_of_step(self.launch):
             self._troubled_since = None

@@ -4,9 +4,11 @@ import fcntl
 import os
 import secrets
 import shutil
+import socket
 import subprocess
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from collective_ci.errors import UsageError
@@ -91,6 +93,29 @@ def _interpreters(command: str, cwd: Path, environment: Environment) -> set[Path
     return {python.absolute() for python in found if python}
 
 
+@contextmanager
+def _pth_file(site_packages: Path, name: str, line: str) -> Iterator[None]:
+    """Locked while its run lives, so that the next run on this host can remove what a killed one left."""
+    # `z`: after the files that set up editable installs and their finders.
+    prefix = f"zz-collective-ci-{zlib.crc32(os.fsencode(socket.gethostname())):08x}-"
+    for stale in site_packages.glob(f"{prefix}*.pth"):
+        with suppress(OSError), stale.open("r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stale.unlink()
+    draft, path = site_packages / f"{prefix}{name}~", site_packages / f"{prefix}{name}.pth"
+    try:
+        with draft.open("wb", 0) as held:
+            with suppress(OSError):
+                fcntl.flock(held, fcntl.LOCK_EX)
+            held.write(line.encode())
+            draft.rename(path)
+            yield
+    finally:
+        for leftover in (draft, path):
+            with suppress(OSError):
+                leftover.unlink()
+
+
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -98,8 +123,7 @@ class Workspace:
         self.site = self.work / "site"
         self.keeper_script = self.work / "keeper.py"
         self.id = secrets.token_hex(6)
-        self.litter: list[Path] = []
-        """Files outside the folder, which go when the run ends."""
+        self._pth_files = ExitStack()
         self._injected: set[Path] = set()
         self._reserves = [self.work / f"reserve-{n}" for n in range(2)]
         self._load = f"WORK = {str(self.work)!a}\n{_LOAD}"
@@ -131,11 +155,9 @@ class Workspace:
         for python in _interpreters(command, cwd, environment) - self._injected:
             self._injected.add(python)
             for site_packages in _site_packages(python):
-                # `z`: after the files that set up editable installs and their finders.
-                path = site_packages / f"zz-collective-ci-{self.id}.pth"
+                line = f"import os; {inside} and exec({self._load!a}, {{}})\n"
                 with suppress(OSError):
-                    self.litter.append(path)
-                    path.write_text(f"import os; {inside} and exec({self._load!a}, {{}})\n")
+                    self._pth_files.enter_context(_pth_file(site_packages, self.id, line))
 
     def _free_bytes(self) -> int:
         disk = os.statvfs(self.folder)
@@ -162,7 +184,5 @@ class Workspace:
             reserve.unlink(missing_ok=True)
 
     def remove(self) -> None:
-        for path in self.litter:
-            with suppress(OSError):
-                path.unlink()
+        self._pth_files.close()
         shutil.rmtree(self.work, ignore_errors=True)

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from collective_ci.model.durations import parse_duration
+from collective_ci.model.stored import WITH_DESCRIPTIONS
 
 
 def _kinds(annotation: Any) -> set[Any]:
@@ -33,7 +34,7 @@ class Section(BaseModel):
         frozen=True,
         extra="forbid",
         alias_generator=lambda name: name.replace("_", "-"),
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=WITH_DESCRIPTIONS,
         defer_build=True,
     )
 

@@ -146,6 +146,12 @@ def phase_problem(phase: Phase) -> str | None:
         return "`launcher: local` takes no `launcher-args`. Remove them"
     if phase.each is not None and "{file}" not in phase.run:
         return "with `each`, the command needs `{file}`. Put it where the path goes"
+    own = ("{worker}", "{file}") if phase.each is not None else ("{worker}",)
+    if phase.workers > 1 and not all(any(mark in pattern for mark in own) for pattern in phase.junit):
+        return (
+            f"workers would overwrite and read each other's JUnit files. Put `{'` or `'.join(own)}` in "
+            "each pattern of `junit`; the command has its worker's number in $COLLECTIVE_CI_WORKER"
+        )
     return None
 
 
@@ -166,6 +172,9 @@ def _check_suite(document: YamlDocument, name: str, suite: Suite) -> None:
                 raise document.error((*here, "phases", names.index(phase_name)), problem)
 
 
+_FILE = TypeAdapter(ConfigFile)
+
+
 def load_config(path: Path, environment: Mapping[str, str] | None = None) -> Config:
     if not path.exists():
         raise UsageError(f"{path} does not exist. Write one with `collective-ci init`, or pass --config.")
@@ -175,7 +184,7 @@ def load_config(path: Path, environment: Mapping[str, str] | None = None) -> Con
     unset: dict[Location, str] = {}
     data = _expand(document.data, (), os.environ if environment is None else environment, unset)
     _turn_on_blank_preflights(data, document)
-    file = document.validate(TypeAdapter(ConfigFile), data)
+    file = document.validate(_FILE, data)
     suites = {name: overlay(file.defaults, suite, keys=Suite) for name, suite in file.suites.items()}
     for name, suite in suites.items():
         _check_suite(document, name, suite)

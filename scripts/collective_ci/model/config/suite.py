@@ -75,7 +75,7 @@ class Settings(Section):
     """What reports the tests. With `command`, only the exit code and `junit` count."""
     junit: Strings = ()
     """Globs of the JUnit files that the command writes, relative to the working directory.
-    With `{rank}`, each rank must write its own."""
+    With `{rank}`, each rank must write its own. They may also hold `{worker}`, and `{file}` of `each`."""
 
 
 class Phase(Settings):
