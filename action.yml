@@ -56,9 +56,9 @@ inputs:
     description: Switch on the verbose logging of the collective libraries.
     default: "false"
   env:
-    description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
+    description: "Variables for hooks, tests and `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
   secret-env:
-    description: Like `env`, with the values masked in logs and results.
+    description: More `NAME=value` lines, with the values masked in logs and results.
   notify:
     description: "Send the config's notifications. Default: in a scheduled run."
     default: ${{ github.event_name == 'schedule' }}
@@ -86,7 +86,7 @@ outputs:
     value: ${{ steps.run.outputs.class || steps.report.outputs.class || 'unclassified' }}
   results:
     description: The folder of the results.
-    value: ${{ steps.run.outputs.results || steps.report.outputs.results }}
+    value: ${{ steps.run.outputs.results }}
   verdict:
     description: The path of `verdict.json`.
     value: ${{ steps.run.outputs.verdict || steps.report.outputs.verdict }}
@@ -179,9 +179,10 @@ runs:
         COLLECTIVE_CI_SWITCH_VERBOSE: ${{ inputs.verbose }}
         COLLECTIVE_CI_SWITCH_COLLECTIVE_LOGS: ${{ inputs.collective-logs }}
       run: exec bash "$GITHUB_ACTION_PATH/scripts/bootstrap.sh" run --history "$RUNNER_TEMP/history"
+    # A run names its results once it has begun. Without that, the folder may hold an earlier run's verdicts.
     - name: Rebuild the reports of a run that was killed
       id: report
-      if: always() && steps.run.outcome != 'skipped' && steps.run.outputs.class == ''
+      if: always() && steps.run.outputs.results != '' && steps.run.outputs.class == ''
       continue-on-error: true
       shell: bash
       env:
@@ -192,7 +193,7 @@ runs:
       run: exec bash "$GITHUB_ACTION_PATH/scripts/bootstrap.sh" report "$RESULTS"
     - name: Name the artifact
       id: artifact
-      if: always() && inputs.upload == 'true'
+      if: always() && inputs.upload == 'true' && steps.run.outputs.results != ''
       shell: bash
       env:
         LABEL: ${{ inputs.name || inputs.suite || github.job }}
@@ -203,7 +204,7 @@ runs:
         digest=$(sha256sum <<< "$IDENTITY")
         echo "name=collective-ci-results-${LABEL//[^A-Za-z0-9._-]/_}-${digest:0:8}" >> "$GITHUB_OUTPUT"
     - name: Upload the results
-      if: always() && inputs.upload == 'true'
+      if: always() && steps.artifact.outputs.name != ''
       uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
       with:
         name: ${{ steps.artifact.outputs.name }}
@@ -221,5 +222,5 @@ runs:
         COLLECTIVE_CI_EACH_SUITE: ${{ inputs.suite || inputs.name || (inputs.command && 'default') }}
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_RUN_URL: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
-        RESULTS: ${{ inputs.out }}
-      run: exec bash "$GITHUB_ACTION_PATH/scripts/bootstrap.sh" notify "$RESULTS" --history "$RUNNER_TEMP/history"
+        RESULTS: ${{ steps.run.outputs.results }}
+      run: exec bash "$GITHUB_ACTION_PATH/scripts/bootstrap.sh" notify "${RESULTS:-$RUNNER_TEMP/no-results}" --history "$RUNNER_TEMP/history"

@@ -63,7 +63,6 @@ jobs:
       contents: read # the config
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
-      env: ${{ steps.plan.outputs.env }}
       artifact: ${{ steps.artifact.outputs.name }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -99,7 +98,8 @@ jobs:
       actions: read # the night's artifacts
       contents: read # the commits and the history branch
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - id: checkout
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           ref: ${{ github.event.workflow_run.head_sha }}
           fetch-depth: 0
@@ -109,6 +109,10 @@ jobs:
         if: matrix.job.container
         shell: bash
         run: |
+          if [[ ! -e .git ]]; then
+            echo "::error::The container has no git, so the checkout has no commits to search. Use an image with git."
+            exit 1
+          fi
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
           git config --global --add safe.directory "$GITHUB_WORKSPACE/.git"
       - if: inputs.run-id != ''
@@ -136,10 +140,10 @@ jobs:
           fingerprint: ${{ inputs.fingerprint }}
           results: ${{ inputs.run-id && 'collective-ci-results' }}
           history-branch: ${{ inputs.history-branch }}
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}
           secret-env: ${{ secrets.env }}
       - name: Upload the answer
-        if: always()
+        if: always() && steps.checkout.outcome == 'success' # or it could be an earlier job's
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: ${{ needs.plan.outputs.artifact }}
@@ -171,6 +175,6 @@ jobs:
         with:
           config: ${{ inputs.config }}
           results: collective-ci-bisect
-          events: schedule workflow_dispatch
+          events: ${{ github.event.workflow_run.event || github.event_name }} # whatever started the search
           history-branch: ""
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}

@@ -91,7 +91,6 @@ jobs:
     outputs:
       matrix: ${{ steps.plan.outputs.matrix }}
       resolve: ${{ steps.plan.outputs.resolve }}
-      env: ${{ steps.plan.outputs.env }}
       notify: ${{ steps.plan.outputs.notify == 'true' || env.HAS_NOTIFY_URLS == 'true' }}
       history: ${{ steps.history.outputs.artifact-id }}
     env:
@@ -130,6 +129,7 @@ jobs:
           name: collective-ci-history-${{ inputs.name }}
           path: collective-ci-history
           if-no-files-found: ignore
+          retention-days: 30 # as long as a run can be run again
           overwrite: true
 
   resolve:
@@ -163,7 +163,7 @@ jobs:
           date: ${{ inputs.date }}
           dry-run: true
           activate: false
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}
           secret-env: ${{ secrets.env }}
       - name: Share the lock
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
@@ -185,9 +185,10 @@ jobs:
     container: ${{ matrix.job.container }} # zizmor: ignore[unpinned-images] the caller's choice
     timeout-minutes: ${{ matrix.job.timeout-minutes }}
     permissions:
-      contents: read # the checkout and the last green lock
+      contents: read # the checkout
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - id: checkout
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: ${{ inputs.submodules }}
@@ -215,11 +216,11 @@ jobs:
           suite: ${{ matrix.job.suite }}
           scope: ${{ inputs.scope }}
           lock: ${{ steps.lock.outcome == 'success' && 'collective-ci-lock/pylock.toml' || inputs.lock }}
-          date: ${{ inputs.date }}
+          date: ${{ steps.lock.outcome != 'success' && inputs.date || '' }} # A shared lock holds the date.
           last-green: ${{ inputs.last-green }}
-          history-branch: ${{ inputs.history-branch }}
+          history: collective-ci-history
           activate: false
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}
           secret-env: ${{ secrets.env }}
       # An install that names its cause has left a record, from which the run writes an infra verdict.
       - if: ${{ success() || (!cancelled() && steps.install.outputs.cause != '') }}
@@ -234,11 +235,12 @@ jobs:
           verbose: ${{ inputs.verbose }}
           collective-logs: ${{ inputs.collective-logs }}
           history: collective-ci-history
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}
           secret-env: ${{ secrets.env }}
           upload: false
+      # Until the checkout has cleaned it, a self-hosted runner's workspace holds the last night's verdicts.
       - name: Upload the results
-        if: always()
+        if: always() && steps.checkout.outcome == 'success'
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
           name: collective-ci-results-${{ inputs.name }}@${{ matrix.job.name }}
@@ -261,7 +263,7 @@ jobs:
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
           pattern: collective-ci-results-${{ inputs.name }}@*
-          path: collective-ci-results
+          path: ${{ runner.temp }}/results
       - if: needs.plan.outputs.history != ''
         continue-on-error: true
         uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
@@ -273,8 +275,9 @@ jobs:
         continue-on-error: true # A failed delivery does not change the night.
         with:
           config: ${{ inputs.config }}
+          results: ${{ runner.temp }}/results
           history: collective-ci-history
           notify-urls: ${{ secrets.notify-urls }}
           notify-when: ${{ inputs.notify-when }}
-          env: ${{ needs.plan.outputs.env }}
+          env: ${{ inputs.env }}
           secret-env: ${{ secrets.env }}

@@ -22,7 +22,7 @@ on:
         type: boolean
         default: false
       env:
-        description: Variables for `${VAR}` in the config, as `NAME=value` lines.
+        description: "Variables for `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
         type: string
       runs-on:
         description: The label of the runner.

@@ -23,9 +23,9 @@ inputs:
   repeat:
     description: "How often to repeat before blaming a night. Default: the config's."
   env:
-    description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
+    description: "Variables for hooks, tests and `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
   secret-env:
-    description: Like `env`, with the values masked in logs and results.
+    description: More `NAME=value` lines, with the values masked in logs and results.
   history-branch:
     description: "The orphan branch that holds the history. Empty: go by `good` and `bad` alone."
     default: collective-ci-history

@@ -46,9 +46,11 @@ inputs:
     description: The folder for the results.
     default: collective-ci-results
   env:
-    description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
+    description: "Variables for hooks, tests and `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
   secret-env:
-    description: Like `env`, with the values masked in logs and results.
+    description: More `NAME=value` lines, with the values masked in logs and results.
+  history:
+    description: With `last-green`, a history folder to read in place of the branch.
   history-branch:
     description: The orphan branch that holds the history.
     default: collective-ci-history
@@ -91,7 +93,7 @@ runs:
         python-version: "3.12"
         update-environment: false
     - name: Fetch the history
-      if: inputs.last-green == 'true'
+      if: inputs.last-green == 'true' && inputs.history == ''
       shell: bash
       env:
         COLLECTIVE_CI_SETUP_PYTHON: ${{ steps.python.outputs.python-path }}
@@ -127,7 +129,8 @@ runs:
         COLLECTIVE_CI_SWITCH_LAST_GREEN: ${{ inputs.last-green }}
         COLLECTIVE_CI_SWITCH_ACTIVATE: ${{ inputs.activate }}
         COLLECTIVE_CI_SWITCH_DRY_RUN: ${{ inputs.dry-run }}
+        HISTORY: ${{ inputs.history }}
       run: |
         root=$GITHUB_ACTION_PATH/..
         [[ -e $root/scripts/bootstrap.sh ]] || root=$root/..
-        exec bash "$root/scripts/bootstrap.sh" install --history "$RUNNER_TEMP/last-green"
+        exec bash "$root/scripts/bootstrap.sh" install --history "${HISTORY:-$RUNNER_TEMP/last-green}"

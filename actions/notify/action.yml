@@ -17,9 +17,9 @@ inputs:
   history:
     description: A history folder, to tell whether anything has changed.
   env:
-    description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
+    description: "Variables for hooks, tests and `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
   secret-env:
-    description: Like `env`, with the values masked in logs and results.
+    description: More `NAME=value` lines, with the values masked in logs and results.
 
 runs:
   using: composite

@@ -48,9 +48,6 @@ outputs:
   resolve:
     description: In the same form, one job for each suite whose shards must share a lock.
     value: ${{ steps.plan.outputs.resolve }}
-  env:
-    description: The input `env`, one variable a line.
-    value: ${{ steps.plan.outputs.env }}
   notify:
     description: Whether the config has notifications.
     value: ${{ steps.plan.outputs.notify }}
@@ -81,7 +78,7 @@ runs:
         COLLECTIVE_CI_OPTION_CONFIG: ${{ inputs.config }}
         COLLECTIVE_CI_OPTION_SCOPE: ${{ inputs.scope }}
         COLLECTIVE_CI_OPTION_RUNS_ON: ${{ inputs.runs-on }}
-        COLLECTIVE_CI_OPTION_ENV: ${{ inputs.env }}
+        COLLECTIVE_CI_EXTRA_ENV: ${{ inputs.env }}
         COLLECTIVE_CI_OPTION_ONLY: ${{ inputs.only }}
         COLLECTIVE_CI_OPTION_REPEAT: ${{ inputs.repeat }}
         COLLECTIVE_CI_OPTION_DATE: ${{ inputs.date }}

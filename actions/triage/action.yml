@@ -23,9 +23,9 @@ inputs:
     description: Print the plan and change nothing.
     default: "false"
   env:
-    description: More variables, as `NAME=value` lines. Hooks, tests and `${VAR}` in the config see them.
+    description: "Variables for hooks, tests and `${VAR}` in the config: `NAME=value` lines, or several on one line with shell quoting."
   secret-env:
-    description: Like `env`, with the values masked in logs and results.
+    description: More `NAME=value` lines, with the values masked in logs and results.
 
 outputs:
   class:

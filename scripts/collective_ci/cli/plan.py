@@ -3,8 +3,6 @@
 import argparse
 import datetime as dt
 import json
-import os
-import re
 import shlex
 from typing import Any
 
@@ -15,7 +13,6 @@ from collective_ci.cli.matrix import Job, bisect_job, install_section, resolve_j
 from collective_ci.errors import UsageError
 from collective_ci.model.config.load import Config
 from collective_ci.model.config.resolved import ResolvedSuite
-from collective_ci.model.exports import parse_exports
 from collective_ci.model.plan import PLAN_FILE, Plan, PlannedSuite
 from collective_ci.model.secrets import Masker
 from collective_ci.triage.history_branch import DEFAULT_BRANCH
@@ -41,7 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     debug.add_argument("--only", metavar="EXPR", help="as for `run`; such a run is not sharded")
     debug.add_argument("--repeat", type=int, default=1, metavar="N", help="as for `run`")
     debug.add_argument("--collective-logs", action="store_true", help="as for `run`")
-    debug.add_argument("--env", default="", metavar="TEXT", help="NAME=value lines, or several on one line")
     wheels = debug.add_mutually_exclusive_group()
     wheels.add_argument("--date", type=_date, metavar="YYYY-MM-DD", help="as for `install`")
     wheels.add_argument("--lock", metavar="FILE", help="as for `install`")
@@ -54,17 +50,6 @@ def _date(text: str) -> dt.date:
         return dt.date.fromisoformat(text.strip())
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a date. Write it like 2026-10-19") from None
-
-
-def variable_lines(text: str) -> str:
-    """A dispatch form has room for one line, so `A=1 B='2 3'` there is two variables."""
-    try:
-        words = shlex.split(text)
-    except ValueError:
-        return text
-    if "\n" in text or not all(re.match(r"[A-Za-z_]\w*=", word) for word in words):
-        return text.replace("\r\n", "\n")
-    return "\n".join(words)
 
 
 def _runner(text: str | None) -> Any:
@@ -81,9 +66,7 @@ def _flags(**values: object) -> list[str]:
     return [name if value is True else f"{name}={value}" for name, value in names.items()]
 
 
-def local_command(
-    arguments: argparse.Namespace, config: Config, suites: list[ResolvedSuite], variables: dict[str, str]
-) -> str:
+def local_command(arguments: argparse.Namespace, config: Config, suites: list[ResolvedSuite]) -> str:
     """One line that does on a workstation what the planned jobs do."""
     shared = _flags(config=arguments.config)
     wheels = _flags(date=arguments.date, lock=arguments.lock)
@@ -100,7 +83,7 @@ def local_command(
         collective_logs=arguments.collective_logs,
     )
     steps.append(["run", *(suite.name for suite in suites), *shared, *chosen])
-    prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in variables.items())
+    prefix = "".join(f"{name}={shlex.quote(value)} " for name, value in arguments.extra_variables.items())
     return " && ".join(f"{prefix}collective-ci {shlex.join(step)}" for step in steps)
 
 
@@ -122,9 +105,6 @@ def _describe(job: Job) -> str:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.repeat < 1:
         raise UsageError(f"--repeat is {arguments.repeat}. Give 1 or more.")
-    lines = variable_lines(arguments.env)
-    variables = parse_exports(lines, "--env")
-    os.environ.update(variables)
     config = options.required_config(arguments)
     suites = config.select(arguments.suites, arguments.scope)
     runner = _runner(arguments.runs_on)
@@ -146,7 +126,6 @@ def main(arguments: argparse.Namespace) -> int:
         {
             "matrix": json.dumps(jobs),
             "resolve": json.dumps([resolve_job(config, suite, runner) for suite in to_resolve]),
-            "env": lines,
             "notify": json.dumps(bool(config.file.notify)),
         }
     )
@@ -156,7 +135,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     planned = (PlannedSuite(suite=s.name, scope=s.scope, shards=shards[s.name]) for s in suites)
     Plan(suites=tuple(planned)).write(arguments.out / PLAN_FILE)
-    command = Masker()(local_command(arguments, config, suites, variables))
+    command = Masker()(local_command(arguments, config, suites))
     github.set_outputs({"command": command})
     github.add_summary("To run this on your own machine:\n\n    " + command.replace("\n", "\n    "))
     if not arguments.json:

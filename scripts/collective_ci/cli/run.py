@@ -9,7 +9,7 @@ from typing import get_args
 
 from pydantic import ValidationError
 
-from collective_ci.cli import options, progress, verdicts
+from collective_ci.cli import github, options, progress, verdicts
 from collective_ci.errors import UsageError
 from collective_ci.model.config.load import CONFIG_FILE, phase_problem
 from collective_ci.model.config.resolved import ResolvedSuite, resolve
@@ -144,6 +144,7 @@ def main(arguments: argparse.Namespace) -> int:
         runs = _prepare(arguments)
         for run in runs:
             run.post_sentinel()
+        github.set_outputs({"results": str(arguments.out)})
         results: dict[Path, Verdict] = {}
         for run in runs:
             results[run.folder] = run.run(progress.choose(), cancellation)

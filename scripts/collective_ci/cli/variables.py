@@ -1,27 +1,39 @@
 """The extra variables that a workflow hands to every command, as NAME=value lines."""
 
 import os
+import re
+import shlex
 
 from collective_ci.cli import github
 from collective_ci.model.exports import parse_exports
-from collective_ci.model.secrets import MASK_VARIABLE
+from collective_ci.model.secrets import MASK_VARIABLE, Masker
 
 EXTRA_VARIABLE = "COLLECTIVE_CI_EXTRA_ENV"
 SECRET_VARIABLE = "COLLECTIVE_CI_SECRET_ENV"
 
 
-def _take(variable: str) -> dict[str, str]:
-    return parse_exports(os.environ.pop(variable, "").replace("\r\n", "\n"), f"${variable}")
+def variable_lines(text: str) -> str:
+    """A dispatch form has room for one line, so `A=1 B='2 3'` there is two variables."""
+    try:
+        words = shlex.split(text)
+    except ValueError:
+        return text
+    if "\n" in text or not all(re.match(r"[A-Za-z_]\w*=", word) for word in words):
+        return text.replace("\r\n", "\n")
+    return "\n".join(words)
 
 
 def adopt() -> dict[str, str]:
     """Put them into this process's environment, and return those that are no secret."""
-    extra, secret = _take(EXTRA_VARIABLE), _take(SECRET_VARIABLE)
+    extra = parse_exports(variable_lines(os.environ.pop(EXTRA_VARIABLE, "")), f"${EXTRA_VARIABLE}")
+    secret = parse_exports(os.environ.pop(SECRET_VARIABLE, "").replace("\r\n", "\n"), f"${SECRET_VARIABLE}")
     os.environ.update({**extra, **secret})
     if secret:
         os.environ[MASK_VARIABLE] = " ".join([os.environ.get(MASK_VARIABLE, ""), *secret]).strip()
     # The runner knows the secret only as whole lines, names included.
     lines = (line.strip() for value in secret.values() for line in value.splitlines())
-    for line in filter(None, lines) if github.in_actions() else ():
-        print(f"::add-mask::{line.replace('%', '%25')}")
+    mask = Masker()
+    for line in lines if github.in_actions() else ():
+        if mask(line) != line:  # Not a value such as `1`, which would be blanked all over the log.
+            print(f"::add-mask::{line.replace('%', '%25')}")
     return extra
