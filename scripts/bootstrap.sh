@@ -154,9 +154,10 @@ Name a mirror in COLLECTIVE_CI_TOOL_INDEX, or a folder with the locked wheels in
   [[ -z $libraries ]] || echo "$libraries" > "$tool/libraries"
 fi
 
-# Written each time, because two releases with one lock share the environment.
+# Checked each time, because two releases with one lock share the environment.
 for packages in "$tool"/venv/lib/*/site-packages; do
-  echo "$scripts" > "$packages/collective_ci_source.pth"
+  link=$packages/collective_ci_source.pth
+  [[ -e $link && $(< "$link") == "$scripts" ]] || echo "$scripts" > "$link"
 done
 
 # Only the entry process receives the runner's signals, hence `exec`.

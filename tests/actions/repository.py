@@ -1,11 +1,18 @@
 """Small git repositories, and the parts of this one that tests need."""
 
+import contextlib
+import fcntl
+import hashlib
+import io
 import os
 import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
+from collective_ci.cli.main import main
 from collective_ci.model.exports import parse_exports
+from tests.support.command import clean_environment
 from tests.support.system import missing
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,6 +24,34 @@ def wheelhouse(*projects):
         if not any(folder.glob(f"{project}-*.whl")):
             missing(f"The wheel of {project}", "make setup")
     return folder
+
+
+def shared_tool():
+    """The actions' environment where `make demo` keeps it, so that it is set up and compiled only once."""
+    environment = clean_environment(COLLECTIVE_CI_WHEELHOUSE=wheelhouse())
+    with open(ROOT / ".tools" / "tool.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(["bash", ROOT / "scripts/bootstrap.sh", "--version"], env=environment, check=True)
+    digest = hashlib.sha256((ROOT / "requirements/tool.txt").read_bytes()).hexdigest()
+    return ROOT / ".tools" / f"collective-ci-{digest[:12]}"
+
+
+def in_process(*arguments, cwd, env=None):
+    """Like `collective_ci`, without the cost of a start, for the commands that start no process."""
+    stdout, stderr, before = io.StringIO(), io.StringIO(), Path.cwd()
+    with (
+        mock.patch.dict(os.environ, clean_environment(**(env or {})), clear=True),
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+    ):
+        os.chdir(cwd)
+        try:
+            code = main(list(map(str, arguments)))
+        except SystemExit as refusal:
+            code = refusal.code
+        finally:
+            os.chdir(before)
+    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
 
 
 def conda_tool(name):

@@ -3,63 +3,56 @@
 A test that is marked `@isolated` runs again inside a network namespace that has only loopback.
 """
 
-import compileall
 import functools
 import json
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from py_compile import PycInvalidationMode
 
 import yaml
 
 from collective_ci.model.verdict import Verdict
-from tests.actions.repository import ROOT, commit, conda_tool, git, new_repository, wheelhouse, write_files
+from tests.actions.repository import (
+    ROOT,
+    commit,
+    conda_tool,
+    git,
+    new_repository,
+    shared_tool,
+    wheelhouse,
+    write_files,
+)
 from tests.support.command import clean_environment
 from tests.support.github import FakeGitHub
 from tests.support.index import Index
 from tests.support.system import missing, require
-from tests.support.wheels import read_wheel
 
 NAME = "acme/widgets"
 SERVER = "http://127.0.0.1:9"
 REPOSITORY = {"full_name": NAME, "default_branch": "main"}
 STAND_INS = Path(__file__).with_name("stand_ins")
-_INSIDE = "ACT_TESTS_SHARE"  # Set inside the namespace, to the folder that `_prepare` filled.
-_IMPORTS = """
-import apprise, github
-from collective_ci.cli import bisect, install, run, triage
-apprise.Apprise("json://127.0.0.1")
-"""
-_PRODUCT = ("action.yml", "actions", "install-nightly", ".github", "requirements", "scripts", "templates")
+_INSIDE = "ACT_TESTS_TOOL"  # Set inside the namespace, to the folder of the shared tool.
+_YAML = ("action.yml", "actions/*/action.yml", "install-nightly/action.yml", ".github/workflows/*.yml")
 
 
-@functools.cache
-def _prepare(folder):
-    """A copy of the product and a tool for all tests, with the bytecode that each job would write again."""
-    product, tool = folder / "product", folder / "tool"
-    product.mkdir(parents=True)
-    for name in _PRODUCT:
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, product / name)
-    for path in product.rglob("*.yml"):
-        # act does not know `$/`.
-        path.write_text(re.sub(r"uses: \$/(\S+)", r"uses: org/collective-ci/\1@v1", path.read_text()))
-    unchecked = PycInvalidationMode.UNCHECKED_HASH
-    compileall.compile_dir(product / "scripts", quiet=1, force=True, invalidation_mode=unchecked)
-    environment = clean_environment(RUNNER_TEMP=tool, COLLECTIVE_CI_WHEELHOUSE=wheelhouse())
-    subprocess.run(["bash", product / "scripts/bootstrap.sh", "--version"], env=environment, check=True)
-    (python,) = tool.glob("*/venv/bin/python")
-    subprocess.run([python, "-Ic", _IMPORTS], check=True)
-    next(tool.rglob("collective_ci_source.pth")).unlink()
-    return folder
+def _product(folder):
+    """act copies the repository for each `uses:`, so this one is only the YAML and a way to the script."""
+    paths = (path for pattern in _YAML for path in ROOT.glob(pattern))
+    # act does not know `$/`.
+    files = {
+        path.relative_to(ROOT): re.sub(r"uses: \$/(\S+)", r"uses: org/collective-ci/\1@v1", path.read_text())
+        for path in paths
+    }
+    bootstrap = f'exec bash {shlex.quote(str(ROOT / "scripts/bootstrap.sh"))} "$@"'
+    return write_files(folder, files | {"scripts/bootstrap.sh": bootstrap})
 
 
 def _mapping_flags(product):
@@ -77,19 +70,18 @@ def isolated(test):
     def wrapper(**fixtures):
         if os.environ.get(_INSIDE):
             return test(**fixtures)
-        conda_tool("act"), wheelhouse("pytest"), require("ip", "apt-get install iproute2")
+        conda_tool("act"), require("ip", "apt-get install iproute2")
         with FakeGitHub():
             pass  # Skips here, where its message is seen, if the fake lacks its description.
         unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
         if subprocess.run([*unshare, "true"], capture_output=True).returncode:
             missing("The right to make a network namespace", "sysctl kernel.unprivileged_userns_clone=1")
-        shared = _prepare(fixtures["tmp_path"].parent / "under-act")
         node = os.environ["PYTEST_CURRENT_TEST"].removesuffix(" (call)")
         again = [sys.executable, "-m", "pytest", "-q", "--basetemp", fixtures["tmp_path"] / "inside", node]
         done = subprocess.run(
             [*unshare, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *again],
             cwd=ROOT,
-            env=clean_environment(**{_INSIDE: shared, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}),
+            env=clean_environment(**{_INSIDE: shared_tool(), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}),
             capture_output=True,
             text=True,
             timeout=900,
@@ -143,8 +135,8 @@ class Rig(ExitStack):
         super().__init__()
         self.folder = folder
         self.releases, self.nightly = self.enter_context(Index()), self.enter_context(Index())
-        for wheel in wheelhouse().glob("*-none-any.whl"):
-            self.releases.add(read_wheel(wheel))
+        # A wheel lends the environment this test's own pytest, which is already compiled.
+        self.releases.publish("lent", "1", {"lent.pth": sysconfig.get_path("purelib")})
         callers = {
             f".github/workflows/{path.name}": path.read_text() for path in ROOT.glob("workflows/*.yml")
         }
@@ -159,11 +151,13 @@ class Rig(ExitStack):
         self.variables = {
             "GIT_CONFIG_GLOBAL": folder / "gitconfig",
             "UV_CACHE_DIR": folder / "uv",
+            "COLLECTIVE_CI_CACHE": folder / "cache",
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1,
             "NIGHTLY": self.nightly.url,
             "RELEASES": self.releases.url,
         }
         self.secrets = {"GITHUB_TOKEN": "token-of-the-fake"}
-        self._shared = Path(os.environ[_INSIDE])
+        self._mapping = _mapping_flags(_product(folder / "product"))
         self._runs = 0
 
     def commit(self, files=()):
@@ -185,7 +179,7 @@ class Rig(ExitStack):
             "GITHUB_RUN_ID": self._runs,
             "COLLECTIVE_CI_WHEELHOUSE": wheelhouse(),
             "STAND_IN_ARTIFACTS": artifacts,
-            "STAND_IN_TOOL": self._shared / "tool",
+            "STAND_IN_TOOL": os.environ[_INSIDE],
             "STAND_IN_CHECKOUT": self.checkout,
             **self.variables,
         }
@@ -202,7 +196,7 @@ class Rig(ExitStack):
                 "-P ubuntu-latest=-self-hosted -P gpu=-self-hosted --action-offline-mode --pull=false"
             ),
             *shlex.split("--container-daemon-socket - --no-cache-server --no-skip-checkout"),
-            *_mapping_flags(self._shared / "product"),
+            *self._mapping,
             *(f"--env={name}={value}" for name, value in variables.items()),
             *(f"--secret={name}={value}" for name, value in self.secrets.items()),
         ]
@@ -221,6 +215,11 @@ class Rig(ExitStack):
         print(f"The log of run {self._runs}, {workflow}: {self.folder}/run-{self._runs}.log")
         print(*(line for line in done.stdout.splitlines() if re.search("❌|[Ee]rror", line)), sep="\n")
         return Run(self._runs, event, sha, done.returncode == 0, done.stdout, artifacts / str(self._runs))
+
+    def dispatch(self, workflow, **form):
+        return self.run(
+            workflow, "workflow_dispatch", inputs={k.replace("_", "-"): v for k, v in form.items()}
+        )
 
     def run_that_left_nothing(self):
         return Run(1000, "schedule", git(self.checkout, "rev-parse", "HEAD"), False, "", self.folder / "none")

@@ -3,10 +3,9 @@ import subprocess
 
 import pytest
 
-from collective_ci.cli.plan import variable_lines
+from collective_ci.cli.variables import variable_lines
 from collective_ci.model.plan import Plan
-from tests.actions.repository import read_outputs, write_files
-from tests.support.command import collective_ci
+from tests.actions.repository import in_process, read_outputs, write_files
 
 CONFIG = """
 install: {default-index: "https://${INDEX_SECRET}@index.example/", timeout: 30m}
@@ -25,9 +24,10 @@ suites:
 
 @pytest.fixture
 def plan(tmp_path):
-    def call(*arguments, config=CONFIG, exit_code=0):
+    def call(*arguments, config=CONFIG, env="", exit_code=0):
         write_files(tmp_path, {"collective-ci.yml": config, "outputs": ""})
-        done = collective_ci("plan", *arguments, cwd=tmp_path, env={"GITHUB_OUTPUT": "outputs"})
+        variables = {"GITHUB_OUTPUT": "outputs", "COLLECTIVE_CI_EXTRA_ENV": env}
+        done = in_process("plan", *arguments, cwd=tmp_path, env=variables)
         assert done.returncode == exit_code, done.stderr
         outputs = read_outputs(tmp_path / "outputs")
         lists = {name: json.loads(outputs[name]) for name in outputs.keys() & {"matrix", "resolve"}}
@@ -68,7 +68,8 @@ def test_a_given_lock_leaves_nothing_to_resolve(plan):
 
 
 def test_the_input_env_reaches_the_config(plan):
-    assert plan("--env", "A=1 POOL=big")["matrix"][0]["runs-on"] == ["self-hosted", "big"]
+    assert plan(env="A=1 POOL=big")["matrix"][0]["runs-on"] == ["self-hosted", "big"]
+    assert "Write NAME=value" in plan(env="just words", exit_code=2)["printed"]
 
 
 def test_a_search_is_one_job_whose_limit_holds_its_budget(plan, tmp_path):
@@ -79,8 +80,8 @@ def test_a_search_is_one_job_whose_limit_holds_its_budget(plan, tmp_path):
 
 def test_the_local_command_passes_awkward_text_through_a_shell_unchanged(plan, tmp_path):
     only = "test_a or 'b' $(exit 1)"
-    arguments = ["--only", only, "--repeat", "3", "--date", "2026-10-19", "--env", "A=1 B='x y'"]
-    command = plan("cpu", *arguments, "--collective-logs")["command"]
+    arguments = ["--only", only, "--repeat", "3", "--date", "2026-10-19"]
+    command = plan("cpu", *arguments, "--collective-logs", env="A=1 B='x y'")["command"]
     spy = 'collective-ci() { printf \'%s|\' "$B" "$@"; echo; }; '
     assert subprocess.check_output(["bash", "-c", spy + command], text=True).splitlines() == [
         "x y|install|cpu|--date=2026-10-19|",
@@ -98,12 +99,11 @@ def test_a_limit_that_a_hosted_runner_cannot_keep_is_pointed_out(plan):
         (["gpuu"], CONFIG, "Choose from: gpu, cpu"),
         (["--date", "yesterday"], CONFIG, "is not a date"),
         (["--date", "2026-10-19", "--last-green"], CONFIG, "not allowed with"),
-        (["--env", "just words"], CONFIG, "Write NAME=value"),
         (["--runs-on", "[gpu"], CONFIG, "Write a label"),
         ([], CONFIG.replace(":-gpu", ""), "$POOL is not set"),
         ([], CONFIG.replace("shards: 2", "shards: 256"), "a matrix holds 256"),
     ],
-    ids=["suite", "date", "date and lock", "env", "runner", "variable", "matrix"],
+    ids=["suite", "date", "date and lock", "runner", "variable", "matrix"],
 )
 def test_a_mistake_stops_the_night_before_a_runner_is_taken(plan, arguments, config, message):
     outputs = plan(*arguments, config=config, exit_code=2)
@@ -132,3 +132,9 @@ def test_git_passes_over_the_default_results_folder_and_no_other(plan, tmp_path)
     assert (tmp_path / "collective-ci-results" / "plan.json").exists()
     assert "collective-ci-results" not in untracked
     assert "mine/" in untracked
+
+
+def test_the_runner_is_told_to_mask_secret_values_but_not_a_digit(tmp_path):
+    variables = {"GITHUB_ACTIONS": "true", "COLLECTIVE_CI_SECRET_ENV": "KEY=100%-secret\r\nDEBUG=1"}
+    done = in_process("plan", cwd=tmp_path, env=variables)
+    assert done.stdout == "::add-mask::100%25-secret\n"

@@ -1,6 +1,7 @@
 """The callers, the reusable workflows and the actions, run by act."""
 
 import json
+import re
 import sys
 
 from tests.actions.repository import git
@@ -12,15 +13,17 @@ CONFIG = """
 install:
   default-index: ${RELEASES}
   nightly: [{index: "${NIGHTLY}", packages: [lib]}]
-  packages: [pytest]
+  packages: [lent]
+  max-age: 10d
 suites:
   sums:
     runs-on: [gpu]
     launcher: local
     ranks: 2
     min-tests: 2
-    phases: [{name: unit, run: pytest, timeout: 5m}]
+    phases: [{name: unit, run: python -m pytest, timeout: 5m}]
 """
+SHARDED = CONFIG.replace("ranks: 2", "ranks: 1\n    shards: 2")
 TESTS = """
 import os, lib
 def test_import(): assert lib.total
@@ -59,7 +62,7 @@ def test_a_green_night_a_failing_one_that_is_bisected_and_one_that_times_out(tmp
         github = rig.github.repository
         rig.secrets["COLLECTIVE_CI_NOTIFY"] = rig.webhook.url
 
-        publish(rig, SOUND, days_ago=2)
+        good = publish(rig, SOUND, days_ago=2)
         green = night(rig)
         assert (green.succeeded, green.classes) == (True, ["pass"])
         assert (github.tags, github.issues) == ({TAG: green.sha}, [])
@@ -76,7 +79,10 @@ def test_a_green_night_a_failing_one_that_is_bisected_and_one_that_times_out(tmp
         assert json.loads(answer.read_text())["first_bad"] == str(day(1))
         assert str(day(1)) in "".join(issue.comments)
 
-        rig.commit({"collective-ci.yml": CONFIG.replace("5m", "4s")})
+        (verdict,) = rig.dispatch("debug.yml", tests="total", last_green="true").verdicts
+        assert (verdict.class_, verdict.counts.passed, installed(verdict)) == ("pass", 1, good)
+
+        rig.commit({"collective-ci.yml": CONFIG.replace("5m", "3s")})
         publish(rig, STUCK)
         timed_out = night(rig)
         assert (timed_out.succeeded, timed_out.classes) == (False, ["timeout"])
@@ -87,37 +93,30 @@ def test_a_green_night_a_failing_one_that_is_bisected_and_one_that_times_out(tmp
 
 
 @isolated
-def test_shards_share_one_lock_and_a_stale_index_reaches_triage_as_one_issue(tmp_path):
-    sharded = CONFIG.replace("    ranks: 2", "    ranks: 2\n    shards: 2")
-    with Rig(tmp_path, PROJECT | {"collective-ci.yml": sharded}) as rig:
-        github = rig.github.repository
+def test_a_stale_index_reaches_triage_as_one_issue_whatever_the_shards(tmp_path):
+    with Rig(tmp_path, PROJECT | {"collective-ci.yml": SHARDED}) as rig:
         publish(rig, SOUND, days_ago=30)
         assert night(rig).classes == ["infra", "infra"]
-        (issue,) = github.open_issues
-        assert "30 days" in issue.body
-
-        publish(rig, SOUND)
-        green = night(rig)
-        assert [(v.install.from_lock, v.counts.passed) for v in green.verdicts] == [(True, 1), (True, 1)]
-        assert (github.tags, github.open_issues) == ({TAG: green.sha}, [])
+        (issue,) = rig.github.repository.open_issues
+        assert re.search(r"3\d days", issue.body)
 
 
 @isolated
-def test_a_debug_run_takes_its_form_keeps_secrets_and_prints_a_command_that_runs_locally(tmp_path):
-    tests = TESTS + (
-        "def test_variables():\n"
-        "    print(os.environ['HIDDEN'])\n"
-        "    assert (os.environ['A'], os.environ['B']) == ('1', 'two words')\n"
+def test_a_debug_run_shares_one_lock_keeps_secrets_and_prints_a_command_that_runs_locally(tmp_path):
+    tests = (
+        "import os\n"
+        "def test_secret(): print(os.environ['HIDDEN'])\n"
+        "def test_variables(): assert (os.environ['A'], os.environ['B']) == ('1', 'two words')\n"
     )
-    with Rig(tmp_path, PROJECT | {"test_sums.py": tests}) as rig:
+    with Rig(tmp_path, {"collective-ci.yml": SHARDED, "test_sums.py": tests}) as rig:
         rig.secrets |= {"COLLECTIVE_CI_ENV": "HIDDEN=open-sesame", "COLLECTIVE_CI_NOTIFY": rig.webhook.url}
         yesterday = publish(rig, SOUND, days_ago=1)
         publish(rig, BROKEN)
-        form = {"tests": "total or variables", "repeat": "2", "date": str(day(1)), "env": 'A=1 B="two words"'}
-        run = rig.run("debug.yml", "workflow_dispatch", inputs=form)
-        (verdict,) = run.verdicts
-        assert (verdict.class_, verdict.filtered, installed(verdict)) == ("pass", True, yesterday)
-        assert not [test for test in verdict.tests if "test_import" in test.id]
+        run = rig.dispatch("debug.yml", repeat="2", date=str(day(1)), env='A=1 B="two words"')
+        assert run.classes == ["pass", "pass"]
+        for verdict in run.verdicts:
+            assert (verdict.filtered, verdict.counts.passed) == (True, 1)
+            assert (verdict.install.from_lock, installed(verdict)) == (True, yesterday)
         assert not [path for path in run.files("*") if path.is_file() and b"open-sesame" in path.read_bytes()]
         assert "open-sesame" not in run.log
         assert not rig.webhook.bodies
@@ -173,7 +172,7 @@ def test_a_job_of_the_users_own_reaches_triage_and_a_later_job_installs_its_lock
 
 
 @isolated
-def test_install_nightly_needs_an_index_and_packages_and_nothing_else(tmp_path):
+def test_install_nightly_needs_no_config_and_no_step_takes_earlier_results_for_its_own(tmp_path):
     inputs = {"index": "${{ env.NIGHTLY }}", "packages": "lib"}
     steps = [
         {"id": "install", "uses": "org/collective-ci/install-nightly@v1", "with": inputs},
@@ -182,11 +181,14 @@ def test_install_nightly_needs_an_index_and_packages_and_nothing_else(tmp_path):
             "run": 'python -c "import lib"; echo "versions are $VERSIONS"',
         },
         {"uses": "org/collective-ci@v1", "with": {"command": "python -c 'import lib'", "name": "import"}},
+        # It fails before it has begun, beside the green results of the step before.
+        {"id": "typo", "uses": "org/collective-ci/actions/run-suite@v1", "with": {"repeat": "twice"}},
+        {"if": "always()", "run": "echo 'class is ${{ steps.typo.outputs.class }}'"},
     ]
     with Rig(tmp_path, {OWN: workflow(steps, "push")}) as rig:
         version = publish(rig, SOUND)
         run = rig.run("own.yml", "push")
-        assert run.succeeded
+        assert "| class is unclassified" in run.log
         assert json.loads(run.log.partition("| versions are ")[2].partition("\n")[0]) == {"lib": version}
         assert [(verdict.suite, verdict.class_) for verdict in run.verdicts] == [("import", "pass")]
 

@@ -78,6 +78,14 @@ def test_every_job_has_a_limit_and_none_that_runs_tests_can_write(path):
         assert "container" not in job or "write" not in job["permissions"].values()
 
 
+@each(WORKFLOWS)
+def test_no_job_takes_up_what_a_failed_checkout_left_of_the_last_one(path):
+    for step in steps(path):
+        if "always()" in step.get("if", ""):
+            is_new = "runner.temp" in step["with"].get("results", "")
+            assert is_new or "steps.checkout.outcome == 'success'" in step["if"]
+
+
 def test_triage_follows_the_nightly_alone_and_nothing_cancels_either():
     nightly, debug = load("workflows/nightly.yml"), load("workflows/debug.yml")
     assert (

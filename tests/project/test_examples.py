@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from collective_ci.model.verdict import Verdict
-from tests.actions.repository import ROOT, git, new_repository, wheelhouse
+from tests.actions.repository import ROOT, git, in_process, new_repository, shared_tool, wheelhouse
 from tests.support.command import clean_environment, collective_ci
 from tests.support.index import Index
 from tests.support.system import missing, require
@@ -43,12 +43,14 @@ def without_install(folder):
 
 @pytest.mark.parametrize("name", SET_UPS)
 def test_an_example_passes_check_without_a_warning_and_can_be_planned(name, tmp_path):
-    assert "warning" not in succeeds("check", cwd=EXAMPLES / name)
-    succeeds("plan", "--out", tmp_path, cwd=EXAMPLES / name)
+    for command in (["check"], ["plan", "--out", tmp_path]):
+        done = in_process(*command, cwd=EXAMPLES / name)
+        assert (done.returncode, "warning" in done.stdout + done.stderr) == (0, False), done
 
 
 def test_the_demo_sets_the_tag_files_the_broken_rank_and_closes_it(tmp_path):
-    environment = clean_environment(RUNNER_TEMP=tmp_path, COLLECTIVE_CI_WHEELHOUSE=wheelhouse("mpich"))
+    shared_tool()
+    environment = clean_environment(COLLECTIVE_CI_WHEELHOUSE=wheelhouse("mpich"))
     command = [sys.executable, EXAMPLES / "demo" / "play.py", tmp_path / "the demo"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr

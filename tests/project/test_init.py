@@ -5,21 +5,21 @@ import pytest
 import yaml
 
 from collective_ci.model.config.load import load_config
-from tests.actions.repository import ROOT, conda_tool, new_repository, write_files
-from tests.support.command import clean_environment, collective_ci
+from tests.actions.repository import ROOT, conda_tool, in_process, new_repository, write_files
+from tests.support.command import clean_environment
 
 PYPROJECT = '[project]\nname = "café"\n[project.optional-dependencies]\ndocs = []\ntest = ["pytest"]\n'
 TORCHRUN = {"pyproject.toml": PYPROJECT, "my tests/test_a.py": "import torch\ndist.init_process_group()"}
 
 
 def init(folder, *arguments):
-    done = collective_ci("init", *arguments, cwd=folder)
+    done = in_process("init", *arguments, cwd=folder)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def checked(folder, name="collective-ci.yml"):
-    done = collective_ci("check", "--config", name, cwd=folder)
+    done = in_process("check", "--config", name, cwd=folder)
     assert (done.returncode, "warning" in done.stdout) == (0, False), done.stdout + done.stderr
     return load_config(folder / name)
 
@@ -112,5 +112,5 @@ def test_nothing_is_overwritten_and_a_second_init_adds_nothing(tmp_path):
 @pytest.mark.parametrize("arguments", [["--repository", "https://host/a/b"], ["--config", "../outside.yml"]])
 def test_a_bad_option_writes_nothing(tmp_path, arguments):
     (tmp_path / "project").mkdir()
-    assert collective_ci("init", *arguments, cwd=tmp_path / "project").returncode == 2
+    assert in_process("init", *arguments, cwd=tmp_path / "project").returncode == 2
     assert [path.name for path in tmp_path.rglob("*")] == ["project"]

@@ -9,9 +9,12 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+# Fixed, so that midnight moves no date within a test. The command's own clock may then be a day ahead.
+_TODAY = dt.datetime.now(dt.timezone.utc).date()
+
 
 def day(days_ago=0):
-    return dt.datetime.now(dt.timezone.utc).date() - dt.timedelta(days=days_ago)
+    return _TODAY - dt.timedelta(days=days_ago)
 
 
 def stamp(days_ago=0):

@@ -1,6 +1,7 @@
 install:
   python: ${COLLECTIVE_CI_PYTHON}
   default-index: ${DEMO_INDEX}/releases/
+  max-age: 7d # the demo's first night is two days back
   nightly:
     - index: ${DEMO_INDEX}/nightly/
       packages: [tally]

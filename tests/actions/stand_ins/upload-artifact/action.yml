@@ -28,4 +28,5 @@ runs:
         else
           cp "$SOURCE" "$artifact"
         fi
+        [[ -z $(find "$artifact" -mindepth 1 -name '*[":<>|*?]*') ]] # One such name fails the whole upload.
         rmdir "$artifact" 2> /dev/null || echo id=1 >> "$GITHUB_OUTPUT"
