@@ -16,7 +16,7 @@ suites:
   c10d:
     runs-on: [self-hosted, gpu-8x]
     container:
-      image: ubuntu:24.04
+      image: python:3.12-bookworm # has git, which the checkout and bisect need, and a Python for the tool
       options: --device /dev/kfd --device /dev/dri --group-add video --shm-size 10g --cap-add SYS_PTRACE
     working-directory: pytorch/test
     env: {PYTORCH_TEST_WITH_ROCM: 1, NCCL_DEBUG: WARN}
