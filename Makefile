@@ -19,7 +19,7 @@ export PATH := $(CURDIR)/.tools/conda/bin:$(PATH)
 help:
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
 
-setup: .venv/.ready $(WHEELHOUSE)/.torch .tools/pytest8 ## build the development environment
+setup: .venv/.torch .tools/pytest8 ## build the development environment
 
 demo: $(WHEELHOUSE)/.demo ## play three nights on real ranks
 	@COLLECTIVE_CI_WHEELHOUSE="$(CURDIR)/$(WHEELHOUSE)" $(BIN)/python examples/demo/play.py .tools/demo
@@ -67,9 +67,14 @@ $(WHEELHOUSE)/.torch: requirements/torch.txt | $(WHEELHOUSE)/.demo
 	$(PIP) download --dest $(WHEELHOUSE) -r $<
 	@touch $@
 
-.venv/.ready: requirements/dev.txt $(WHEELHOUSE)/.torch | $(BIN)/python
-	$(PIP) install --no-compile --find-links $(WHEELHOUSE) -r requirements/dev.txt -r requirements/torch.txt
+.venv/.ready: requirements/dev.txt | $(BIN)/python
+	$(PIP) install --no-compile -r $<
 	$(PIP) install --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv/.torch: $(WHEELHOUSE)/.torch .venv/.ready
+	$(BIN)/uv pip install --quiet --no-config --no-cache --python $(BIN)/python \
+		--no-index --find-links $(WHEELHOUSE) -r requirements/torch.txt
 	@touch $@
 
 # pytest-forked works only with pytest 8, so its tests put this one first on the path.

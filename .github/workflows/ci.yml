@@ -25,7 +25,9 @@ jobs:
         with:
           python-version: "3.11"
       - name: Check as root, which slurmd needs
-        run: sudo env "PATH=$PATH" bash .ci/run
+        env:
+          CPU_TORCH: https://download.pytorch.org/whl/cpu # The usual build would fill the runner's disk.
+        run: sudo env "PATH=$PATH" "PIP_EXTRA_INDEX_URL=$CPU_TORCH" bash .ci/run
 
   demo:
     strategy:
