@@ -1,6 +1,8 @@
 """A project folder between a nightly index and a default one."""
 
+import argparse
 import contextlib
+import datetime as dt
 import os
 import shutil
 import subprocess
@@ -8,12 +10,15 @@ import textwrap
 
 import yaml
 
+from collective_ci.cli import install as command_line
 from collective_ci.install.api import Request, install
 from collective_ci.model.config.load import load_config
 from collective_ci.model.install import InstallRecord
 from tests.support.command import collective_ci
 from tests.support.index import Index
-from tests.support.wheels import stamp
+
+#: The clock of Rig.install, so that no age depends on the hour. The command may be a day ahead of it.
+NOW = dt.datetime.now(dt.timezone.utc).replace(hour=12, minute=0, second=0, microsecond=0)
 
 # A build backend that needs no other package: it zips the folder `wheel`.
 BACKEND = """
@@ -28,6 +33,14 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 
 build_editable = build_wheel
 """
+
+
+def day(days_ago=0):
+    return NOW.date() - dt.timedelta(days=days_ago)
+
+
+def stamp(days_ago=0):
+    return f"{day(days_ago):%Y%m%d}"
 
 
 def dev(days_ago=0, release="1.0"):
@@ -105,7 +118,7 @@ class Rig(contextlib.ExitStack):
         return self
 
     def install(self, **options):
-        record = install(Request(self.config, self.root, self.out, self.venv, **options))
+        record = install(Request(self.config, self.root, self.out, self.venv, now=NOW, **options))
         assert record == self.record()
         return record
 
@@ -116,11 +129,20 @@ class Rig(contextlib.ExitStack):
         env = {"COLLECTIVE_CI_CACHE": os.environ["COLLECTIVE_CI_CACHE"], **env}
         return collective_ci("install", *arguments, cwd=self.root, env=env)
 
+    def main(self, *arguments):
+        """The command without the cost of a process of its own."""
+        parser = argparse.ArgumentParser()
+        command_line.add_arguments(parser)
+        return command_line.main(parser.parse_args(arguments))
+
     def record(self, suite=""):
         return InstallRecord.read(self.out / suite / "install.json")
 
     def python(self, code):
         return subprocess.check_output([self.venv / "bin/python", "-c", code], text=True).strip()
+
+    def file(self, path):
+        return next(self.venv.glob("lib/*/site-packages")) / path
 
     def forget_downloads(self):
         shutil.rmtree(os.environ["COLLECTIVE_CI_CACHE"])

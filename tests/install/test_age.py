@@ -4,8 +4,7 @@ import datetime as dt
 import json
 
 from collective_ci.install.api import available_nights
-from tests.install.rig import dev, failure, package, versions
-from tests.support.wheels import day, stamp
+from tests.install.rig import day, dev, failure, package, stamp, versions
 
 STALE = "stale_nightly"
 
@@ -106,7 +105,7 @@ def test_upload_times_date_a_version_that_has_no_date(rig):
     rig.nightly.publish("vllm", "0.12.0", uploaded=day(9))
     rig.nightly.publish("old", "2.2.0.dev0", uploaded=day(9))
     record = rig.configure("vllm", "old").resolve()
-    assert failure(record, STALE).startswith("old is 9")
+    assert failure(record, STALE).startswith("old is 9.5 days old")
     assert package(record, "vllm").built == day(1)
 
 

@@ -1,6 +1,5 @@
 """Hooks, the project, git packages and sources, none of which may undo the proof."""
 
-import os
 import platform
 import sys
 from pathlib import Path
@@ -8,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from collective_ci.errors import UsageError
+from collective_ci.install.clock import Clock
 from collective_ci.model.install import exported_variables
 from tests.install.rig import commit, dev, failure, git, package, versions, write_project
+from tests.support.git_server import GitServer
 from tests.support.wheels import build_wheel
-
-SITE = '"$(python -c "import site; print(site.getsitepackages()[0])")"'
 
 
 def test_hooks_export_to_all_that_follows_and_secrets_stay_in_the_environment(rig):
@@ -57,20 +56,12 @@ def test_an_import_that_fails_fails_the_install_and_leaves_the_lock(rig):
     assert rig.lock.exists()
 
 
-def test_a_file_that_a_hook_swaps_is_noted_and_reaches_no_later_environment(rig):
-    rig.nightly.publish("lib", dev(), {"lib/__init__.py": "", "lib/librccl.so": "upstream"})
-    record = rig.configure("lib", after=f"echo ours > {SITE}/lib/librccl.so").install()
-    assert (record.ok, record.notes) == (True, ("lib was changed after its install: lib/librccl.so.",))
-    rig.venv = rig.root / "next"
-    rig.configure("lib").install()
-    assert next(rig.venv.glob("lib/*/site-packages/lib/librccl.so")).read_text() == "upstream"
-
-
 @pytest.mark.parametrize(
     ("wheel", "hook", "problem"),
     [
-        (("lib", "9.0"), "{install}", "replaced by 9.0"),
-        (("lib", dev(), {"lib.py": ""}), "{install}", "replaced by another build"),
+        (("lib-nightly", "9.0"), "{install}", "replaced by 9.0"),
+        (("lib-nightly", dev(), {"lib.py": ""}), "{install}", "replaced by another build"),
+        (("lib", "9.0"), "{install}", "lib 9.0 installs the same files"),
         (("sdk-late", "1.0"), "{install}", "sdk-late is bound to an index"),
         (
             ("x", "1"),
@@ -80,19 +71,10 @@ def test_a_file_that_a_hook_swaps_is_noted_and_reaches_no_later_environment(rig)
     ],
 )
 def test_a_hook_cannot_replace_a_verified_wheel(rig, wheel, hook, problem):
-    rig.nightly.publish("lib", dev())
+    rig.nightly.publish("lib-nightly", dev(), {"lib/__init__.py": ""})
     path = build_wheel(*wheel).save(rig.root)
     after = hook.format(install=f'"$UV" pip install --no-cache --no-index --reinstall ./{path.name}')
-    assert problem in failure(rig.configure("lib", "sdk-*", after=after).install())
-
-
-def test_a_damaged_cache_is_fetched_again(rig):
-    rig.nightly.publish("lib", dev())
-    rig.configure("lib").resolve()
-    for path in Path(os.environ["COLLECTIVE_CI_CACHE"]).glob("*/*"):
-        if path.suffix != ".json":
-            path.write_bytes(b"damaged")
-    assert versions(rig.install()) == {"lib": dev()}
+    assert problem in failure(rig.configure("lib-nightly", "sdk-*", after=after).install())
 
 
 def test_the_project_is_built_against_the_nightly_and_its_needs_are_in_the_dry_runs_lock(rig):
@@ -156,7 +138,32 @@ def test_a_git_packages_commit_goes_into_the_lock(rig, tmp_path):
     assert rig.install(lock=rig.lock).packages == planned.packages
     assert rig.python("import models; print(models.n)") == "1"
     assert package(rig.resolve(hold={"models": first}), "models").commit == first
-    assert "no-such" in failure(rig.configure(git=[entry | {"ref": "no-such"}]).resolve())
+    unknown = rig.configure(git=[entry | {"ref": "no-such"}]).resolve()
+    assert "no-such" in failure(unknown)
+    assert unknown.failure.subject == "cannot fetch models"
+
+
+def test_the_password_of_a_repository_reaches_git_and_no_file(rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(Clock, "sleep", lambda clock, _: clock.left())
+    write_project(tmp_path / "served/models", build_wheel("models", "5.0"))
+    wanted = commit(tmp_path / "served/models", {"test/test_a.py": ""})
+    server = rig.enter_context(GitServer(tmp_path / "served", "ci:p@ss/s3cret"))
+
+    def configure(login):
+        entry = {"package": "models", "url": server.url("models", login)}
+        return rig.configure(git=[entry], sources=[entry | {"paths": "test"}])
+
+    server.faults = [503]
+    assert configure("ci:p%40ss%2Fs3cret").resolve().ok
+    record = rig.install(lock=rig.lock)
+    assert (package(record, "models").origin, record.sources[0].commit) == (server.url("models"), wanted)
+    assert (rig.root / "models/test/test_a.py").exists()
+    files = [path for path in rig.root.rglob("*") if path.is_file() and not path.is_symlink()]
+    assert [path.name for path in files if b"s3cret" in path.read_bytes()] == ["collective-ci.yml"]
+
+    message = failure(configure("ci:wrong-one").resolve())
+    assert message.startswith(f"Cannot fetch models from {server.url('models')}:\n  fatal: Authentication")
+    assert "wrong-one" not in rig.written()
 
 
 @pytest.fixture

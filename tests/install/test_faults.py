@@ -1,19 +1,25 @@
 """Unreliable and private indexes, and what is fetched from them."""
 
 import base64
+import contextlib
 import random
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
 
+from collective_ci.install.clock import Clock
 from tests.install.rig import dev, failure, versions
 from tests.support.command import COMMAND, clean_environment
 
 LARGE = {"lib/__init__.py": "", "lib/blob": random.Random(0).randbytes(1_500_000)}
 LOGIN = "text/html", b'<html><a href="/help">Help</a><form><input type="password"></form></html>'
+
+
+@pytest.fixture(autouse=True)
+def no_waits_between_attempts(monkeypatch):
+    monkeypatch.setattr(Clock, "sleep", lambda clock, _: clock.left())
 
 
 @pytest.mark.parametrize("ranges", [True, False])
@@ -24,7 +30,7 @@ def test_passing_faults_are_retried(rig, ranges):
     rig.nightly.fail(".metadata", 500)
     rig.nightly.fail(".whl", 502, "cut")
     assert versions(rig.configure("lib").install()) == {"lib": dev()}
-    assert next(rig.venv.glob("lib/*/site-packages/lib/blob")).read_bytes() == LARGE["lib/blob"]
+    assert rig.file("lib/blob").read_bytes() == LARGE["lib/blob"]
 
 
 def test_retries_are_bounded(rig):
@@ -40,30 +46,42 @@ def test_the_time_limit_ends_a_stalled_index(rig):
     assert "reached its limit of 1 s" in failure(record)
 
 
+def wait_for_the_end_of(process):
+    """Nothing may reap an orphan in a container, so a zombie has ended too."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for _ in range(1200):
+            if not process.is_running() or process.status() == psutil.STATUS_ZOMBIE:
+                return
+            psutil.wait_procs([process], 0.05)
+        process.kill()
+        pytest.fail("the hook's child outlived the install")
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_install_never_passes_for_a_good_one(rig, number):
     rig.nightly.publish("lib", dev())
     assert rig.configure("lib").resolve().ok
-    rig.configure("lib", before="sleep 600 & echo $! > draft; mv draft pid; wait")
-    environment = clean_environment(TMPDIR=rig.root)
-    with subprocess.Popen([*COMMAND, "install"], cwd=rig.root, env=environment) as process:
-        while not (rig.root / "pid").exists() and process.poll() is None:
-            time.sleep(0.02)
-        sleeper = psutil.Process(int((rig.root / "pid").read_text()))
+    rig.configure("lib", before='sleep 600 & echo "sleeper $!"; wait')
+    options = {"env": clean_environment(TMPDIR=rig.root), "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, "install"], cwd=rig.root, **options) as process:
+        # Once the install repeats the hook's line, it is watching the hook.
+        line = next(line for line in process.stdout if line.startswith("sleeper"))
+        sleeper = psutil.Process(int(line.split()[1]))
         process.send_signal(number)
+        process.communicate()
     if number == signal.SIGKILL:
         sleeper.kill()
     else:
         assert process.returncode == 130
-        assert not sleeper.is_running() or sleeper.status() == psutil.STATUS_ZOMBIE
+        wait_for_the_end_of(sleeper)
     assert "did not finish" in failure(rig.record())
     assert rig.record().cancelled == (number == signal.SIGTERM)
     assert not rig.lock.exists()
 
 
-@pytest.mark.parametrize("path", ["/simple/lib/", f"/files/lib-{dev()}-py3-none-any.whl"])
+@pytest.mark.parametrize("path", ["/simple/lib/", "/files/lib-1.0.dev0-py3-none-any.whl"])
 def test_a_login_page_is_named_as_one(rig, path):
-    rig.nightly.publish("lib", dev())
+    rig.nightly.publish("lib", "1.0.dev0")
     rig.nightly.pages[path] = LOGIN
     assert "gave a login page" in failure(rig.configure("lib").resolve())
 
@@ -106,10 +124,11 @@ def test_a_token_in_the_path_of_an_index_stays_out_of_the_lock(rig, monkeypatch)
     assert "a-long-token" not in rig.written()
 
 
-def test_a_package_at_a_private_address_is_restored_from_a_lock_without_its_password(rig):
+def test_a_package_at_a_private_address_is_retried_and_is_locked_without_its_password(rig):
     private = rig.index(credentials="ci:the-password")
     wheel = private.publish("tool", "1.0")
     address = private.address.replace("//", "//ci:the-password@")
+    private.fail(".whl", 503, "drop")
     assert rig.configure(packages=f"tool @ {address}/files/{wheel.filename}").resolve().ok
     assert versions(rig.install(lock=rig.lock)) == {"tool": "1.0"}
     assert "the-password" not in rig.written()

@@ -7,8 +7,7 @@ import pytest
 from uv import find_uv_bin
 
 from collective_ci.errors import UsageError
-from tests.install.rig import dev, failure, versions
-from tests.support.wheels import day
+from tests.install.rig import day, dev, failure, versions
 
 
 def test_a_shard_gets_the_packages_that_the_dry_run_chose(rig):
@@ -52,6 +51,16 @@ def test_a_wheel_that_changed_or_is_gone_is_named(rig, dry_run):
     assert not list(rig.venv.glob("lib/*/site-packages/lib.py"))
     rig.nightly.remove(wheel)
     assert f"{wheel.filename} is gone" in failure(rig.install(lock=rig.lock, dry_run=dry_run))
+
+
+def test_a_lock_cannot_put_a_release_in_the_place_of_a_bound_package(rig):
+    rig.nightly.publish("lib", dev())
+    rig.releases.publish("plugin", "9.0")
+    rig.configure("lib", packages="plugin").resolve()
+    moved = rig.configure(nightly=[{"index": rig.index().url, "packages": "lib"}]).resolve(lock=rig.lock)
+    assert moved.notes == (f"The lock has lib from {rig.nightly.url}, and not from install.nightly[0].",)
+    message = failure(rig.configure("lib", "plugin").install(lock=rig.lock))
+    assert "plugin is bound to an index by install.nightly[0], but the lock has 9.0 as an ordinary" in message
 
 
 def test_a_lock_for_another_platform_is_refused(rig):

@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from collective_ci.errors import UsageError
-from tests.install.rig import dev, failure, package, versions, write_project
-from tests.support.wheels import build_wheel, day, stamp
+from tests.install.rig import day, dev, failure, package, stamp, versions, write_project
+from tests.support.wheels import build_wheel
 
 
 def test_a_higher_release_does_not_outrank_the_nightly(rig):
@@ -110,6 +110,19 @@ def test_a_nightly_may_live_on_the_default_index(rig):
     rig.releases.publish("six", "1.0")
     record = rig.configure(nightly=[{"index": "default", "packages": "lib-nightly"}]).resolve()
     assert {p.name: p.kind for p in record.packages} == {"lib-nightly": "nightly", "six": "release"}
+
+
+def test_a_release_under_another_name_cannot_overwrite_the_nightly(rig):
+    def files(code):
+        return {"flow/__init__.py": code, "flow/ops.py": code, "tests/__init__.py": code}
+
+    rig.nightly.publish("flow-nightly", dev(), files("nightly = True"))
+    rig.releases.publish("flow", "9.0", files("nightly = False"))
+    rig.releases.publish("addon", "1.0", requires=["flow"])
+    rig.releases.publish("untidy", "1.0", {"untidy.py": "", "tests/__init__.py": ""})
+    assert rig.configure("flow-nightly", packages="untidy").install().ok
+    message = failure(rig.configure("flow-nightly", packages="addon").install())
+    assert "flow-nightly was verified, but flow 9.0 installs the same files" in message
 
 
 def test_patterns_that_match_nothing_prove_nothing(rig):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -9,12 +10,11 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from collective_ci.errors import UsageError
-from collective_ci.install.address import Index
+from collective_ci.install.address import Index, publishable
 from collective_ci.install.builds import DAY, Build, Moment, Width, offer, with_dates
 from collective_ci.install.clock import Clock
 from collective_ci.install.dates import version_date
-from collective_ci.install.environment import Uv
-from collective_ci.install.git import git_variables
+from collective_ci.install.environment import Uv, describe
 from collective_ci.install.pages import File, Page, parse_files
 from collective_ci.install.plan import make_plan
 from collective_ci.install.requirements import split_requirements
@@ -23,7 +23,7 @@ from collective_ci.install.summary import as_markdown
 from collective_ci.model.config.install import InstallConfig
 from collective_ci.model.config.load import load_config
 from collective_ci.model.install import InstallFailure, InstallRecord
-from tests.install.rig import git
+from collective_ci.model.secrets import Masker
 
 NOW = dt.datetime(2026, 12, 1, 12, tzinfo=dt.timezone.utc)
 INDEX = Index("https://index.example.test/")
@@ -148,6 +148,8 @@ def test_a_name_beats_a_preset_and_two_names_conflict():
         ("{imports: [rocm-sdk]}", "not a Python name"),
         ("{sources: [{package: a, url: b, tag: 'v{x}'}]}", "unknown field"),
         ("{sources: [{package: a, url: b, paths: ../c}]}", "not a path inside"),
+        ("{sources: [{package: a, url: b, paths: .}]}", "not a path inside"),
+        ("{git: [{package: a, url: 'https://ci:my/secret@example.test/a'}]}", "percent-encoded"),
     ],
 )
 def test_a_bad_install_section_is_refused_with_its_fix(tmp_path, section, problem):
@@ -163,11 +165,18 @@ def test_uv_names_its_own_default_index_offline(tmp_path):
     assert index != INDEX
 
 
-def test_git_gets_credentials_without_an_address_that_holds_them(tmp_path, monkeypatch):
-    private = "https://ci:token@git.example.test/lib"
-    for name, value in git_variables({}, [private]).items():
-        monkeypatch.setenv(name, value)
-    assert git(tmp_path, "ls-remote", "--get-url", "https://git.example.test/lib") == private
+def test_another_interpreter_is_described_as_our_own_is(tmp_path):
+    shell, python = Shell(Clock(600), tmp_path, str, print), tmp_path / "bin/python"
+    python.parent.mkdir()
+    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    assert vars(describe(shell, tmp_path, {})) == vars(describe(shell, Path(sys.prefix), {}))
+
+
+def test_a_published_address_keeps_the_user_of_ssh_and_no_password():
+    assert publishable("ssh://git@example.test/a", Masker()) == "ssh://git@example.test/a"
+    assert publishable("ssh://git:secret@example.test/a", Masker()) == "ssh://***@example.test/a"
+    assert publishable("https://token@example.test/a", Masker()) == "https://example.test/a"
 
 
 def test_text_stays_text_in_the_summary():

@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -9,6 +10,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 def without_credentials(url: str) -> str:
     """The user of an SSH address stays: it is no secret, and the address needs it."""
     return re.sub(r"^((?:git\+)?https?://)[^/]*@", r"\1", url)
+
+
+def publishable(url: str, mask: Callable[[str], str]) -> str:
+    """As a lock or a report may hold it. The mask would take the user of an SSH address for a secret."""
+    if login := re.match(r"ssh://[\w.-]+@", url):
+        return login[0] + mask(url[login.end() :])
+    return mask(without_credentials(url))
 
 
 def secrets_in(url: str) -> list[str]:

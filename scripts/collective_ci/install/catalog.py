@@ -11,7 +11,7 @@ from collective_ci.install.address import Index, host, without_credentials
 from collective_ci.install.builds import Build, Moment, Target, usable_builds, with_dates
 from collective_ci.install.clock import Once
 from collective_ci.install.failure import InstallError
-from collective_ci.install.metadata import fetch_metadata, parse_metadata, requirements_of
+from collective_ci.install.metadata import fetch_metadata, parse_metadata, remember_metadata, requirements_of
 from collective_ci.install.network import Network, shown
 from collective_ci.install.pages import File, Page, parse_files, parse_projects
 from collective_ci.install.plan import Channel
@@ -49,6 +49,7 @@ class Catalog:
         self._listings = Once[Listing]()
         self._builds = Once[list[Build]]()
         self._metadata = Once[bytes]()
+        self._digests = Once[str]()
 
     def listing(self, index: Index, name: str) -> Listing:
         def fetch() -> Listing:
@@ -101,6 +102,16 @@ class Catalog:
 
     def raw_metadata(self, file: File) -> bytes:
         return self._metadata(file, lambda: fetch_metadata(file, self.store, self._network))
+
+    def digest(self, file: File) -> str:
+        def learn() -> str:
+            sha256 = self.store.digest(file)
+            if not file.sha256 and file in self._metadata:
+                # The next install then need not open the wheel, nor check it first.
+                remember_metadata(self.store, sha256, self.raw_metadata(file))
+            return sha256
+
+        return self._digests(file, learn)
 
     def metadata(self, file: File) -> Message:
         return parse_metadata(self.raw_metadata(file) if file.is_wheel else b"")

@@ -81,6 +81,9 @@ class Once(Generic[_Result]):
     def __init__(self) -> None:
         self._futures: dict[Hashable, Future[_Result]] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._futures
+
     def __call__(self, key: Hashable, work: Callable[[], _Result]) -> _Result:
         mine: Future[_Result] = Future()
         future = self._futures.setdefault(key, mine)

@@ -1,15 +1,18 @@
 """The environment under test, and the uv that fills it."""
 
+import copy
 import json
 import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import packaging
+from packaging import markers, tags
 from uv import find_uv_bin
 
 from collective_ci.errors import UsageError
@@ -21,6 +24,8 @@ from collective_ci.install.shell import Finished, Shell
 
 #: The only settings of uv's that the job can pass on. None of them changes which packages are chosen.
 _KEPT_SETTINGS = re.compile(r"UV_(PYTHON_(INSTALL_DIR|INSTALL_MIRROR|DOWNLOADS)|NATIVE_TLS|SYSTEM_CERTS)")
+#: uv fetches repositories and the files of `NAME @ URL` by itself. The gateway has retried all else.
+_OWN_FETCH = r"(?i)Git operation failed|Failed to (download|fetch) `?\S+ @ http"
 _OURS = "collective-ci.txt"
 _DESCRIBE = """
 import json, sys
@@ -57,9 +62,15 @@ class Uv:
             "UV_CONCURRENT_DOWNLOADS": str(CONNECTIONS),
         }
 
+    def with_cache(self, cache: Path) -> "Uv":
+        other = copy.copy(self)
+        other._cache = cache
+        return other
+
     def __call__(self, *arguments: str | Path, **variables: str) -> Finished:
         options = ["--no-config", "--no-progress", "--color=never", f"--cache-dir={self._cache}"]
-        return self._shell.run([find_uv_bin(), *options, *arguments], self._environment | variables)
+        command: list[str | Path] = [find_uv_bin(), *options, *arguments]
+        return self._shell.fetch(command, self._environment | variables, only_after=_OWN_FETCH)
 
     def default_index(self) -> Index:
         finished = self("pip", "compile", "-", "--emit-index-url", "--offline", "--python", sys.executable)
@@ -128,17 +139,22 @@ def create(uv: Uv, folder: Path, python: str) -> None:
         )
 
 
+def _target(version: str, ranked: Iterable[object], variables: Mapping[str, Any]) -> Target:
+    return Target(version, {tag: rank for rank, tag in enumerate(dict.fromkeys(map(str, ranked)))}, variables)
+
+
 def describe(shell: Shell, folder: Path, variables: Mapping[str, str]) -> Target:
-    command: Sequence[str | Path] = [
-        *(_interpreter(folder), "-I", "-S", "-B", "-c", _DESCRIBE),
-        Path(packaging.__file__).parents[1],
-    ]
-    finished = shell.run(command, variables)
+    python = _interpreter(folder)
+    if python.resolve() == Path(sys.executable).resolve():
+        return _target(
+            ".".join(map(str, sys.version_info[:3])), tags.sys_tags(), markers.default_environment()
+        )
+    library = Path(packaging.__file__).parents[1]
+    finished = shell.run([python, "-I", "-S", "-B", "-c", _DESCRIBE, library], variables)
     if finished.status:
-        message = f"{command[0]} does not work:\n{finished.log}\nUse a working Python, 3.9 or later."
+        message = f"{python} does not work:\n{finished.log}\nUse a working Python, 3.9 or later."
         raise InstallError("broken Python", message)
-    version, tags, markers = json.loads(finished.answer)
-    return Target(version, {tag: rank for rank, tag in enumerate(dict.fromkeys(tags))}, markers)
+    return _target(*json.loads(finished.answer))
 
 
 def check_version(folder: Path, target: Target, wanted: str | None) -> None:

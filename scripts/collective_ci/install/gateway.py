@@ -5,6 +5,7 @@ select by the date in a version. So it is shown a loopback index that lists just
 Downloads pass through here too: they are hashed and cached on the way, and uv never holds a credential.
 """
 
+import base64
 import contextlib
 import json
 import secrets
@@ -18,6 +19,9 @@ from urllib.parse import quote
 from collective_ci.install.builds import Build
 from collective_ci.install.catalog import Catalog
 from collective_ci.install.pages import File
+
+#: uv caches by the address of the index, and ours changes each time. This one leads here by way of a proxy.
+LASTING_URL = "http://collective-ci.invalid"
 
 
 class View(Protocol):
@@ -48,9 +52,13 @@ class Gateway(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     @property
-    def uv_options(self) -> list[str]:
-        indexes = [f"--index={self.url}/first/", f"--default-index={self.url}/second/"]
-        return [*indexes, "--index-strategy=unsafe-first-match"]
+    def as_proxy(self) -> dict[str, str]:
+        """The variables under which uv finds this gateway at LASTING_URL."""
+        settings = {
+            "http_proxy": f"http://uv:{self.token}@127.0.0.1:{self.server_address[1]}",
+            "no_proxy": "127.0.0.1",
+        }
+        return settings | {name.upper(): value for name, value in settings.items()}
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
@@ -84,10 +92,16 @@ class _Handler(BaseHTTPRequestHandler):
         with contextlib.suppress(ConnectionError):
             super().handle()
 
+    def _own_path(self, gateway: Gateway) -> str:
+        proof = b"Basic " + base64.b64encode(f"uv:{gateway.token}".encode())
+        if secrets.compare_digest(self.headers.get("Proxy-Authorization", "").encode(), proof):
+            return self.path.replace(LASTING_URL, f"/{gateway.token}", 1)
+        return self.path
+
     def do_GET(self) -> None:
         gateway = self.server
         assert isinstance(gateway, Gateway)
-        token, route, key, leaf = (*self.path.split("/"), "", "", "")[1:5]
+        token, route, key, leaf = (*self._own_path(gateway).split("/"), "", "", "")[1:5]
         self._started = False
         try:
             if not secrets.compare_digest(token.encode(), gateway.token.encode()):
@@ -111,12 +125,14 @@ class _Handler(BaseHTTPRequestHandler):
     def _start(self, status: int, headers: dict[str, str]) -> None:
         self._started = True
         self.send_response(status)
-        for name, value in {**headers, "Cache-Control": "no-store"}.items():
+        for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
 
     def _reply(self, status: int, body: bytes = b"", kind: str = "text/plain") -> None:
-        self._start(status, {"Content-Type": kind, "Content-Length": str(len(body))})
+        self._start(
+            status, {"Content-Type": kind, "Content-Length": str(len(body)), "Cache-Control": "no-store"}
+        )
         self.wfile.write(body)
 
     def _send_file(self, gateway: Gateway, file: File) -> None:

@@ -11,14 +11,10 @@ from packaging.requirements import Requirement
 from collective_ci.errors import UsageError
 from collective_ci.install.address import without_credentials
 from collective_ci.install.failure import InstallError
-from collective_ci.install.shell import Finished, Shell
+from collective_ci.install.shell import Shell
 from collective_ci.model.config.install import GitPackage
 
 _OURS = Path(".git/collective-ci")
-_ATTEMPTS = 3
-_PASSING_FAULT = re.compile(
-    r"error: (429|5\d\d)|early EOF|Empty reply|Connection reset|timed out|RPC failed|unexpected disconnect"
-)
 # A job that runs inside a git hook or worktree has these set for its own repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
@@ -39,7 +35,7 @@ def web_address(url: str) -> str | None:
 
 
 def git_variables(environment: Mapping[str, str], urls: Iterable[str]) -> dict[str, str]:
-    """Credentials reach git through its environment, so no command line, lock or .git/config holds them."""
+    """Credentials reach git through its environment, so no lock or .git/config holds them."""
     variables = {name: value for name, value in environment.items() if name not in _REPOSITORY_VARIABLES}
     count = int(given) if (given := environment.get("GIT_CONFIG_COUNT", "")).isdecimal() else 0
     for url in (url.strip().removeprefix("git+") for url in urls):
@@ -47,7 +43,7 @@ def git_variables(environment: Mapping[str, str], urls: Iterable[str]) -> dict[s
             variables[f"GIT_CONFIG_KEY_{count}"] = f"url.{url}.insteadOf"
             variables[f"GIT_CONFIG_VALUE_{count}"] = without_credentials(url)
             count += 1
-    return variables | {"GIT_CONFIG_COUNT": str(count), "GIT_TERMINAL_PROMPT": "0"}
+    return variables | {"GIT_CONFIG_COUNT": str(count), "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "C"}
 
 
 def git_requirement(entry: GitPackage, ref: str, root: Path) -> Requirement:
@@ -68,18 +64,8 @@ class Checkout:
         self._shell, self._variables, self._package, self._url = shell, variables, package, url
         self._folder = Path()
 
-    def _try(self, *arguments: str) -> Finished:
-        for attempt in range(1, _ATTEMPTS + 1):
-            finished = self._shell.run(
-                ["git", *arguments], {**self._variables, "LC_ALL": "C"}, cwd=self._folder
-            )
-            if not finished.status or not _PASSING_FAULT.search(finished.log) or attempt == _ATTEMPTS:
-                break
-            self._shell.clock.sleep(attempt)
-        return finished
-
     def _git(self, revision: str, *arguments: str) -> str:
-        finished = self._try(*arguments)
+        finished = self._shell.fetch(["git", *arguments], self._variables, cwd=self._folder)
         if finished.status:
             raise InstallError(
                 f"no sources for {self._package}",

@@ -10,6 +10,7 @@ from packaging.version import Version
 from uv import find_uv_bin
 
 from collective_ci.errors import UsageError
+from collective_ci.install.address import publishable
 from collective_ci.install.environment import Environment
 from collective_ci.install.failure import InstallError
 from collective_ci.install.git import Checkout, git_variables, repository_url, web_address
@@ -91,7 +92,7 @@ def fetch_sources(job: Job, environment: Environment, installed: Mapping[str, Di
             revision = _named_commit(job, environment, source, installed[name])
         into = job.request.root / (source.into or url.rstrip("/").rpartition("/")[2].removesuffix(".git"))
         checkout = Checkout(job.shell, git_variables(job.variables, [source.url]), name, url)
-        commit, url = checkout.make(revision, source.paths, into), job.mask(url)
+        commit, url = checkout.make(revision, source.paths, into), publishable(url, job.mask)
         job.sources.append(SourceCheckout(package=name, path=str(into), commit=commit, repository=url))
         if package := job.packages.get(name):
             known = {"commit": commit, "repository": web_address(url) or package.repository}

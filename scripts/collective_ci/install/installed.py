@@ -2,9 +2,11 @@
 
 import contextlib
 import csv
+import functools
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from email.message import Message
@@ -20,7 +22,7 @@ from collective_ci.install.shell import Shell
 
 _SEARCH_PATH = "import json, sys; print(); print(json.dumps([p for p in sys.path if p]))"
 _COMMIT_NAMES = "git_version|git_revision|_git_hash|__git_version__|__commit__"
-_VERSION_FILE = re.compile(r"\w+/(version|_version|_version_meson)\.py")
+_VERSION_FILE = re.compile(r"^\w+/(?:version|_version|_version_meson)\.py(?=,)", re.M)
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,27 @@ class Distribution:
     def files(self) -> list[str]:
         return [row[0] for row in csv.reader(self.record().splitlines()) if row]
 
+    @functools.cached_property
+    def modules(self) -> dict[str, str]:
+        """Each file of code, to its hash."""
+        rows = csv.reader(line for line in self.record().splitlines() if ".py," in line or ".so," in line)
+        return {row[0]: row[1] for row in rows if row[0].endswith((".py", ".so")) and row[0][:3] != "../"}
+
+    @property
+    def import_name(self) -> str:
+        """Its own name, or else that of its largest package: tf-nightly holds tensorflow."""
+        own = self.name.replace("-", "_")
+        tops = Counter(file.partition("/")[0].removesuffix(".py") for file in self.modules)
+        packages = [top for top, _ in tops.most_common(1) if f"{top}/__init__.py" in self.modules]
+        return own if own in tops or not packages else packages[0]
+
+    def is_rival_of(self, other: "Distribution") -> bool:
+        """Whether the other holds most of this one's code in another version, and not a stray `tests/`."""
+        shared = self.modules.keys() & other.modules.keys()
+        return 2 * len(shared) > len(self.modules) and any(
+            self.modules[f] != other.modules[f] for f in shared
+        )
+
     def constant(self, module_file: str, names: str) -> str | None:
         """A commit that a module assigns to a name, found without the cost of importing its package."""
         with contextlib.suppress(OSError):
@@ -49,7 +72,7 @@ class Distribution:
         return None
 
     def commit(self) -> str | None:
-        files = (file for file in self.files() if _VERSION_FILE.fullmatch(file))
+        files = _VERSION_FILE.findall(self.record())
         return next(filter(None, (self.constant(file, _COMMIT_NAMES) for file in files)), None)
 
 
@@ -80,7 +103,7 @@ def search_path(shell: Shell, python: Path, variables: Mapping[str, str]) -> lis
 class Snapshot:
     distribution: Distribution
     record: str
-    stamps: dict[str, tuple[int, int, int] | None]
+    stamps: dict[str, os.stat_result | None]
 
     @classmethod
     def of(cls, distribution: Distribution) -> "Snapshot":
@@ -102,7 +125,7 @@ class Snapshot:
         copies = list(before.info.parent.glob(f"{before.info.name.partition('-')[0]}-*.dist-info"))
         if len(copies) > 1 or now.record() != self.record:
             return "replaced by another build"
-        module = before.name.replace("-", "_")
+        module = before.import_name
         for folder in folders:
             if folder.resolve() == before.info.parent.resolve():
                 break
@@ -112,15 +135,24 @@ class Snapshot:
 
     def changed_files(self) -> list[str]:
         folder = str(self.distribution.info.parent)
-        return [file for file, stamp in self.stamps.items() if _stamp(f"{folder}/{file}") != stamp]
+        return [file for file, stamp in self.stamps.items() if _changed(stamp, _stamp(f"{folder}/{file}"))]
 
 
-def _stamp(path: str) -> tuple[int, int, int] | None:
+def _stamp(path: str) -> os.stat_result | None:
     try:
-        status = os.stat(path)
+        return os.stat(path)
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _changed(then: os.stat_result | None, now: os.stat_result | None) -> bool:
+    if not (then and now):
+        return then is not now
+    # No writer can put the ctime back, but it also moves when another install takes the cache's link away.
+    touched = then.st_ctime_ns != now.st_ctime_ns and then.st_nlink == now.st_nlink
+    return touched or any(
+        getattr(then, key) != getattr(now, key) for key in ("st_ino", "st_size", "st_mtime_ns")
+    )
 
 
 def all_met(

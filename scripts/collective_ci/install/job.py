@@ -37,6 +37,7 @@ class Request:
     dry_run: bool = False
     cache: Path | None = None
     """Default: $COLLECTIVE_CI_CACHE, else the user's cache folder."""
+    now: dt.datetime = field(default_factory=lambda: dt.datetime.now(dt.timezone.utc))
 
 
 class Job:

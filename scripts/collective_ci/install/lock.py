@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from collective_ci.errors import UsageError
-from collective_ci.install.address import Index, without_credentials
+from collective_ci.install.address import Index, publishable, without_credentials
 from collective_ci.install.builds import Build, Target, file_rank
 from collective_ci.install.failure import InstallError
 from collective_ci.install.network import shown
@@ -80,10 +80,10 @@ def _entry(locked: Locked, sha256: str | None, mask: Callable[[str], str]) -> di
     entry: dict[str, Any] = {"name": package.name, "version": package.version}
     own = package.model_dump(include=_OWN_KEYS, exclude_none=True)
     for key, table in (locked.direct or {}).items():
-        entry[key] = table | ({"url": mask(without_credentials(table["url"]))} if "url" in table else {})
+        entry[key] = table | ({"url": publishable(table["url"], mask)} if "url" in table else {})
     if locked.build:
         file = locked.build.file
-        url = mask(without_credentials(shown(file.url)))
+        url = publishable(shown(file.url), mask)
         described = {"name": file.filename, "url": url, "hashes": {"sha256": sha256}}
         entry |= {
             **({"index": package.origin} if package.origin else {}),

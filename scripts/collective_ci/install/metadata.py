@@ -94,9 +94,13 @@ def _without_download(file: File, store: Store, network: Network) -> bytes | Non
     return None
 
 
+def remember_metadata(store: Store, sha256: str, data: bytes) -> None:
+    store.remember(f"metadata of {sha256}", data)
+
+
 def fetch_metadata(file: File, store: Store, network: Network) -> bytes:
-    key = f"metadata of {file.sha256}"
-    if file.sha256 and (known := store.recall(key)[0]):
+    sha256 = store.digest(file) if file.sha256 or store.probably_has(file) else None
+    if sha256 and (known := store.recall(f"metadata of {sha256}")[0]):
         return known.read_bytes()
     try:
         found = None if store.probably_has(file) else _without_download(file, store, network)
@@ -107,8 +111,8 @@ def fetch_metadata(file: File, store: Store, network: Network) -> bytes:
             f"{file.filename} on {file.index.url} is not a usable wheel: {error}.\n"
             "Tell its publisher, or leave this version out under install.constraints.",
         ) from error
-    if file.sha256:
-        store.remember(key, found)
+    if sha256:
+        remember_metadata(store, sha256, found)
     return found
 
 

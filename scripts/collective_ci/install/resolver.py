@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from collective_ci.install import explain
-from collective_ci.install.address import without_credentials
+from collective_ci.install.address import publishable
 from collective_ci.install.builds import DAY, Build, Width
 from collective_ci.install.clock import Clock
 from collective_ci.install.dates import version_commit
@@ -161,7 +161,7 @@ class Resolver:
     def _addressed_one(self, entry: Mapping[str, str], given: Mapping[str, str | None]) -> Locked:
         direct = direct_source(entry) or {}
         table = next(iter(direct.values()))
-        url = self.mask(without_credentials(table["url"])) if "url" in table else None
+        url = publishable(table["url"], self.mask) if "url" in table else None
         package = Package(name=entry["name"], version=entry.get("version", "0"), origin=url)
         if "vcs" in direct:
             details = {"kind": "git", "commit": table["commit-id"], "repository": web_address(url or "")}
@@ -201,6 +201,8 @@ class Resolver:
         return InstallError(f"{oldest.build.name} is not recent", "\n\n".join(messages), "stale_nightly")
 
     def _unresolvable(self, log: str) -> InstallError:
+        if unfetched := _unfetched_repository(log):
+            return unfetched
         rules, plan = self.rules, self.rules.plan
         named = sorted(rules.asked & set(re.findall(r"[a-z0-9][a-z0-9-]*", log)))
         for name in named:
@@ -219,8 +221,19 @@ class Resolver:
         )
 
 
+def _unfetched_repository(log: str) -> InstallError | None:
+    package = re.search(r"`(\S+) @ git\+([^`]+)`", log)
+    if not (package and "Git operation failed" in log):
+        return None
+    said_by_git = log.rpartition("--- stderr")[2]
+    return InstallError(
+        f"cannot fetch {package[1]}",
+        f"Cannot fetch {package[1]} from {package[2]}:\n{_indented(said_by_git)}\n"
+        "Check the address and the ref. A private repository needs https://USER:${TOKEN}@HOST/PATH.",
+    )
+
+
 def _indented(log: str) -> str:
-    lines = [
-        line.strip() for line in log.splitlines() if not line.startswith(("Using ", "error: No solution"))
-    ]
+    noise = ("Using ", "error: No solution", "warning: Requirements file")
+    lines = [line.strip() for line in log.splitlines() if not line.startswith(noise)]
     return "\n".join(f"  {line.removeprefix('cause: ')}" for line in lines if line)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -16,6 +17,12 @@ from collective_ci.install.failure import InstallError
 
 _TAIL_LINES, _TAIL_CHARACTERS = 25, 4000
 _CHUNK = 1024 * 1024
+_ATTEMPTS, _FIRST_WAIT = 3, 0.5
+_PASSING_FAULT = re.compile(
+    r"error:? \(?(408|429|5\d\d)|early EOF|Empty reply|Connection (reset|closed)|timed out|RPC failed"
+    r"|unexpected disconnect|end of file before message length|error decoding response body",
+    re.IGNORECASE,
+)
 
 
 def tail(text: str) -> str:
@@ -78,6 +85,23 @@ class Shell:
             end = os.pread(log.fileno(), _CHUNK, max(0, size - _CHUNK)).decode(errors="replace")
             answer.seek(0)
             return Finished(process.returncode, answer.read().decode(errors="replace"), tail(self._mask(end)))
+
+    def fetch(
+        self,
+        command: Sequence[str | Path],
+        environment: Mapping[str, str],
+        *,
+        cwd: Path | None = None,
+        only_after: str = "",
+    ) -> Finished:
+        """Runs a command again after a passing fault of the network, if it also said `only_after`."""
+        for attempt in range(_ATTEMPTS):
+            self.clock.sleep(_FIRST_WAIT * attempt**2)
+            finished = self.run(command, environment, cwd=cwd)
+            said = " ".join(finished.log.split())
+            if not (finished.status and re.search(only_after, said) and _PASSING_FAULT.search(said)):
+                break
+        return finished
 
     def _watch(self, process: subprocess.Popen[bytes], log: IO[bytes] | None) -> None:
         waiter = threading.Thread(target=process.wait, daemon=True)

@@ -1,8 +1,8 @@
 """One install, stage by stage."""
 
 import contextlib
-import datetime as dt
 import functools
+import itertools
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -31,6 +31,7 @@ from collective_ci.install.job import Job
 from collective_ci.install.lock import Lock
 from collective_ci.install.metadata import requirements_of
 from collective_ci.install.network import Network
+from collective_ci.install.pip import Pip
 from collective_ci.install.plan import Plan, make_plan
 from collective_ci.install.project import Project, for_extra, needed
 from collective_ci.install.requirements import RequirementsFile, applies, name_of, read_requirements
@@ -85,7 +86,7 @@ def connect(job: Job, lock: Lock | None = None) -> Iterator[tuple[Environment, U
         network = stack.enter_context(contextlib.closing(Network(job.clock, job.variables)))
         store = _open_store(job, network)
         stack.callback(store.prune)
-        moment = Moment(dt.datetime.now(dt.timezone.utc), job.date)
+        moment = Moment(job.request.now, job.date)
         catalog = Catalog(store, network, environment.target, moment, default)
         yield environment, uv, catalog, make_plan(config, default, job.request.hold)
 
@@ -130,6 +131,17 @@ def _check_bindings(job: Job, plan: Plan) -> None:
 
 def _compare_with_config(job: Job, plan: Plan, markers: Mapping[str, str]) -> None:
     """A lock is never refused for its age, but the record says when it is not tonight's."""
+    for name, package in job.packages.items():
+        if not (channel := plan.channel_for(name)):
+            continue
+        if not package.verified:
+            raise InstallError(
+                f"{name} has the wrong origin",
+                f"{name} is bound to an index by {channel.key}, but the lock has {package.version} as an "
+                "ordinary release.\nGive a lock that was written with this config.",
+            )
+        if package.origin != job.mask(channel.index.url):
+            job.notes.append(f"The lock has {name} from {package.origin}, and not from {channel.key}.")
     asked = {name_of(requirement) for requirement in plan.requirements if applies(requirement, markers)}
     if absent := sorted(asked - job.packages.keys()):
         job.notes.append(f"The lock has no {', '.join(absent)}, which a new install would have.")
@@ -152,7 +164,7 @@ def _build_project(wheels: Wheels, project: Project) -> Distribution:
     wheels.hold(wheels.locked.values())
     source = [*["--editable"] * project.editable, project.path.as_uri()]
     activated = {name: environment.activated(job.variables)[name] for name in ("PATH", "VIRTUAL_ENV")}
-    finished = wheels.pip("install", "--no-build-isolation", "--reinstall", *source, **activated)
+    finished = wheels.pip.install("--no-build-isolation", "--reinstall", *source, variables=activated)
     added = [
         line.split()[1].partition("==")[0] for line in finished.log.splitlines() if line[:3] in (" + ", " ~ ")
     ]
@@ -230,7 +242,9 @@ def _check_untouched(
             job.notes.append(
                 f"{name} was changed after its install: {', '.join(changed[:_FILES_NAMED])}{more}."
             )
-    for name, distribution in in_folder(environment.folder).items():
+    installed = in_folder(environment.folder)
+    _check_rivals(job, installed)
+    for name, distribution in installed.items():
         known = job.packages.get(name) or before.get(name)
         if known and known.version == distribution.version:
             continue
@@ -244,19 +258,34 @@ def _check_untouched(
             job.packages[name] = Package(name=name, version=distribution.version)
 
 
+def _check_rivals(job: Job, installed: Mapping[str, Distribution]) -> None:
+    """uv lets two packages write the same files, as tf-nightly and tensorflow do, and either may win."""
+    verified = [name for name, package in job.packages.items() if package.verified and name in installed]
+    others = [distribution for name, distribution in installed.items() if name not in verified]
+    for name, other in itertools.product(verified, others):
+        if installed[name].is_rival_of(other):
+            raise InstallError(
+                f"{name} was replaced",
+                f"{name} was verified, but {other.name} {other.version} installs the same files.\n"
+                f"Keep {other.name} out of the environment. If another package needs it, install that one "
+                "with --no-deps in install.after.",
+            )
+
+
 def _finish(wheels: Wheels, projects: Sequence[Project]) -> None:
     job, environment = wheels.job, wheels.environment
     installed = in_folder(environment.folder)
     _learn_from_wheels(job, installed)
     snapshots = _snapshots(job, installed, of_files=bool(projects or job.config.after))
     fetch_sources(job, environment, installed)
-    if projects:
-        _install_projects(wheels, projects)
-        later = {name: d for name, d in in_folder(environment.folder).items() if name not in snapshots}
-        snapshots |= _snapshots(job, later, of_files=True)
-    # Written now, so that a night whose hook or import fails can be restored.
-    wheels.write_lock()
-    run_hook(job, "after", job.config.after, environment)
+    with wheels.placer.unpacked.guarded(installed if projects or job.config.after else ()):
+        if projects:
+            _install_projects(wheels, projects)
+            later = {name: d for name, d in in_folder(environment.folder).items() if name not in snapshots}
+            snapshots |= _snapshots(job, later, of_files=True)
+        # Written now, so that a night whose hook or import fails can be restored.
+        wheels.write_lock()
+        run_hook(job, "after", job.config.after, environment)
     _check_untouched(wheels, snapshots, installed)
     try_imports(job, environment)
 
@@ -268,7 +297,7 @@ def perform(job: Job, lock: Lock | None) -> None:
     with connect(job, lock) as (environment, uv, catalog, plan):
         plan, projects = _whole_plan(job, plan, environment)
         with Gateway(catalog, Rules(plan, catalog)) as gateway:
-            wheels = Wheels(job, environment, uv, gateway, plan)
+            wheels = Wheels(job, Pip(uv, environment, gateway), plan)
             packages = wheels.restore(lock) if lock else wheels.resolve()
             if lock:
                 _compare_with_config(job, plan, environment.target.markers)

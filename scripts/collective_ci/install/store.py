@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
@@ -22,7 +23,7 @@ CACHE_VARIABLE = "COLLECTIVE_CI_CACHE"
 ABSENT = (403, 404, 410)
 """Object stores answer 403 for what they do not have."""
 
-_KEPT_SECONDS = 3 * 86400
+KEPT_SECONDS = 3 * 86400
 _Sink = Callable[[bytes], None]
 
 
@@ -46,9 +47,13 @@ def _conditions(response: Response) -> dict[str, str]:
 
 class Store:
     def __init__(self, root: Path, network: Network) -> None:
+        self.root = root
         self._folder = root / "downloads-1"
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=self._folder).close()  # The folder may be another user's.
         self._network = network
+        self._digests = Once[str]()
+        self._downloaded: set[str] = set()
         self._files = Once[Path]()
         self._seen: set[File] = set()
 
@@ -56,7 +61,7 @@ class Store:
         """Nightlies are large, and are seldom wanted twice."""
         for entry in os.scandir(self._folder):
             with contextlib.suppress(OSError):
-                if time.time() - entry.stat().st_mtime > _KEPT_SECONDS:
+                if time.time() - entry.stat().st_mtime > KEPT_SECONDS:
                     os.unlink(entry)
 
     def _intact(self, sha256: str | None) -> Path | None:
@@ -87,15 +92,20 @@ class Store:
     def _entry(self, key: str) -> Path:
         return self._folder / f"{hashlib.sha256(key.encode()).hexdigest()}.json"
 
-    def recall(self, key: str) -> tuple[Path | None, dict[str, str]]:
-        """What was last kept under a key, and how to ask whether it has changed."""
+    def _noted(self, key: str) -> tuple[str | None, dict[str, str]]:
         try:
             entry = json.loads(self._entry(key).read_bytes())
             os.utime(self._entry(key))
-            path = self._intact(entry["sha256"])
-            return path, entry["conditions"] if path else {}
+            os.utime(self._folder / entry["sha256"])
+            return entry["sha256"], dict(entry["conditions"])
         except (OSError, ValueError, KeyError, TypeError):
             return None, {}
+
+    def recall(self, key: str) -> tuple[Path | None, dict[str, str]]:
+        """What was last kept under a key, and how to ask whether it has changed."""
+        sha256, conditions = self._noted(key)
+        path = self._intact(sha256)
+        return path, conditions if path else {}
 
     def _note(self, key: str, path: Path, conditions: Mapping[str, str]) -> None:
         entry = json.dumps({"sha256": path.name, "conditions": conditions})
@@ -126,13 +136,29 @@ class Store:
             or (self._folder / file.sha256 if file.sha256 else self._entry(file.url)).exists()
         )
 
+    def digest(self, file: File, sink: _Sink | None = None) -> str:
+        """The SHA-256 of the file as it is now served. Nothing is read where the index or a 304 tells it."""
+        if not file.sha256:
+            self._seen.add(file)
+            return self._digests(file, lambda: self._download(file, sink))
+        with contextlib.suppress(OSError):
+            os.utime(self._folder / file.sha256)
+        return file.sha256
+
     def file(self, file: File, sink: _Sink | None = None) -> Path:
         """A path whose name is the SHA-256. If this call is the one that downloads, `sink` sees the bytes."""
-        self._seen.add(file)
-        return self._files(file, lambda: self._intact(file.sha256) or self._download(file, sink))
 
-    def _download(self, file: File, sink: _Sink | None) -> Path:
-        known, conditions = (None, {}) if file.sha256 else self.recall(file.url)
+        def fetch() -> Path:
+            sha256 = self.digest(file, sink)
+            if sha256 not in self._downloaded and not self._intact(sha256):
+                self._download(replace(file, sha256=sha256), sink)
+            return self._folder / sha256
+
+        self._seen.add(file)
+        return self._files(file, fetch)
+
+    def _download(self, file: File, sink: _Sink | None) -> str:
+        known, conditions = (None, {}) if file.sha256 else self._noted(file.url)
         headers = {"Accept-Encoding": "identity", **conditions}
         name = file.filename.partition("-")[0]
         with self._network.request(file.url, file.index, headers, stream=True) as response:
@@ -155,7 +181,8 @@ class Store:
             )
         if not file.sha256:
             self._note(file.url, path, _conditions(response))
-        return path
+        self._downloaded.add(path.name)
+        return path.name
 
 
 def _tee(file: File, chunks: Iterable[bytes], sink: _Sink | None) -> Iterable[bytes]:

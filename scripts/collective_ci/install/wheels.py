@@ -1,49 +1,35 @@
 """Choose the night's packages, from the indexes or from a lock, and put them in the environment."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from collective_ci.install.address import Index, without_credentials
+from collective_ci.install.address import Index, publishable
 from collective_ci.install.builds import Build
 from collective_ci.install.catalog import Catalog
-from collective_ci.install.environment import Environment, Uv
-from collective_ci.install.failure import InstallError
-from collective_ci.install.gateway import Gateway
+from collective_ci.install.environment import Environment
 from collective_ci.install.job import Job
 from collective_ci.install.lock import Lock, Locked, restore, write_lock
+from collective_ci.install.pip import Pip
+from collective_ci.install.placing import Placer
 from collective_ci.install.plan import Plan
 from collective_ci.install.requirements import name_of
 from collective_ci.install.resolver import Resolver
-from collective_ci.install.shell import Finished
 from collective_ci.install.views import Rules
 from collective_ci.model.install import LOCK_FILE, Package
 
 
 class Wheels:
-    def __init__(self, job: Job, environment: Environment, uv: Uv, gateway: Gateway, plan: Plan) -> None:
+    def __init__(self, job: Job, pip: Pip, plan: Plan) -> None:
         self.job = job
-        self.environment = environment
+        self.pip = pip
+        self.environment: Environment = pip.environment
         self.plan = plan
         self.locked: dict[str, Locked] = {}
-        self._uv = uv
-        self._gateway = gateway
-        self._catalog: Catalog = gateway.catalog
-
-    def pip(self, command: str, *arguments: str | Path, **variables: str) -> Finished:
-        gateway = self._gateway
-        gateway.faults.clear()
-        options = [f"--python={self.environment.python}", *gateway.uv_options]
-        if command == "install":
-            # uv's cache is thrown away after this install, so a link to it is a free private copy.
-            options += ["--no-deps", "--no-sources", "--link-mode=hardlink"]
-        finished = self._uv("pip", command, *options, *arguments, **variables)
-        if finished.status and gateway.faults:
-            raise gateway.faults[0]
-        return replace(finished, log=re.sub(rf"{gateway.url}[^\s`)]*", "the index", finished.log))
+        self._gateway = pip.gateway
+        self._catalog: Catalog = pip.gateway.catalog
+        self.placer = Placer(job, pip, self._catalog)
 
     def hold(self, packages: Iterable[Locked]) -> Rules:
         """From now on uv sees only these files for these packages."""
@@ -114,47 +100,25 @@ class Wheels:
         """The config's spelling of an address, which has the credentials, if it is the lock's address."""
         url = given.removeprefix("git+").partition("#")[0]
         spellings = (url, url.rpartition("@")[0])  # What follows the last `@` may be a git ref.
-        return next(
-            (text for text in spellings if self.job.mask(without_credentials(text)) == locked), locked
-        )
+        return next((text for text in spellings if publishable(text, self.job.mask) == locked), locked)
 
     def install(self, packages: Sequence[Locked]) -> None:
         """Wheels first. What must be built comes second, and may choose its own build tools."""
         wheels = [locked for locked in packages if locked.build and locked.build.file.is_wheel]
         others = [locked for locked in packages if locked not in wheels]
         verified = [locked for locked in self.locked.values() if locked.package.verified]
-        for group, held, doing in (
-            (wheels, wheels, "installing"),
-            (others, [*verified, *others], "building"),
+        for group, held, doing, place in (
+            (wheels, wheels, "installing", self.placer.install_wheels),
+            (others, [*verified, *others], "building", self.placer.install),
         ):
             if group:
                 self.job.step(f"{doing} {len(group)} package{'s' * (len(group) != 1)}")
                 self.hold(held)
-                self._install(group)
-
-    def _install(self, packages: Sequence[Locked]) -> None:
-        path = self.job.scratch / "install.txt"
-        path.write_text("".join(f"{locked.requirement}\n" for locked in packages), encoding="utf-8")
-        # A copy that is already there may have the right version and other contents.
-        again = [p.package.name for p in packages if p.package.verified or self.job.request.lock]
-        finished = self.pip(
-            "install", f"--requirements={path.as_uri()}", *(f"--reinstall-package={n}" for n in again)
-        )
-        if finished.status:
-            words = set(re.findall(r"[a-z0-9][a-z0-9-]*", finished.log))
-            named = [locked.package.name for locked in packages if locked.package.name in words]
-            raise InstallError(
-                f"cannot install {', '.join(named) or 'the packages'}",
-                f"uv could not install the packages:\n{finished.log}\n"
-                "Check the free space, and that install.before provides what a build needs.",
-            )
+                place(group)
 
     def _hashes(self) -> Mapping[str, str]:
-        def digest(build: Build) -> str:
-            return build.file.sha256 or self._catalog.store.file(build.file).name
-
-        builds = [locked.build for locked in self.locked.values() if locked.build]
-        return dict(zip((build.name for build in builds), self.job.clock.map(digest, builds), strict=True))
+        files = {name: locked.build.file for name, locked in self.locked.items() if locked.build}
+        return dict(zip(files, self.job.clock.map(self._catalog.digest, list(files.values())), strict=True))
 
     def prove_available(self) -> None:
         files = [locked.build.file for locked in self.locked.values() if locked.build]

@@ -76,6 +76,18 @@ def _check_git_word(text: str) -> None:
         raise ValueError(f"git cannot use {text!r}. Check the value")
 
 
+def _check_repository(url: str) -> None:
+    _check_git_word(url)
+    if re.match(r"\s*(git\+)?https?://", url):
+        try:
+            check_index(url.strip().removeprefix("git+"))
+        except ValueError:
+            raise ValueError(
+                "this is not the address of a repository. Write https://HOST/PATH, with any of `/?#` in a "
+                "password percent-encoded"
+            ) from None
+
+
 def _check_tag(text: str) -> None:
     _check_git_word(text)
     if re.search(r"[{}]", re.sub(r"\{(version|release)\}", "", text)):
@@ -83,7 +95,7 @@ def _check_tag(text: str) -> None:
 
 
 def _check_inner_path(text: str) -> None:
-    if not text.strip("/") or ".." in PurePosixPath(text).parts or "\n" in text:
+    if not text.strip("./") or ".." in PurePosixPath(text).parts or "\n" in text:
         raise ValueError(f"{text!r} is not a path inside the repository. Write it like test/distributed")
 
 
@@ -103,6 +115,7 @@ _Index = Annotated[str, _checked(check_index)]
 _Preset = Annotated[str, _checked(load_preset)]
 _PackageName = Annotated[str, _checked(_check_name)]
 _GitWord = Annotated[str, _checked(_check_git_word)]
+_Repository = Annotated[str, _checked(_check_repository)]
 _Requirements = Annotated[Strings, _checked(check_requirement)]
 
 
@@ -130,7 +143,7 @@ class IndexEntry(Section):
 class GitPackage(Section):
     package: Annotated[str, _checked(_check_name_with_extras)]
     """The name of the package, with any extras."""
-    url: _GitWord
+    url: _Repository
     """The repository."""
     ref: _GitWord = "HEAD"
     """A branch, a tag or a commit."""
@@ -141,7 +154,7 @@ class GitPackage(Section):
 class Source(Section):
     package: _PackageName
     """The installed package that the checkout must match."""
-    url: _GitWord
+    url: _Repository
     """Its repository."""
     commit: Annotated[str, _checked(_check_dotted)] | None = None
     """The attribute that holds the commit, such as `torch.version.git_version`."""
