@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import random
 import signal
 import subprocess
@@ -9,7 +10,9 @@ import subprocess
 import psutil
 import pytest
 
+from collective_ci.install.address import Index
 from collective_ci.install.clock import Clock
+from collective_ci.install.network import Network, goes_direct
 from tests.install.rig import dev, failure, versions
 from tests.support.command import COMMAND, clean_environment
 
@@ -149,6 +152,34 @@ def test_the_jobs_proxy_carries_the_indexes_and_not_the_gateway(rig, monkeypatch
     monkeypatch.setenv("http_proxy", proxy.address)
     assert versions(rig.configure("lib").install()) == {"lib": dev()}
     assert rig.nightly.requests == []
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "direct"),
+    [
+        ("", []),
+        ("localhost, .example.test", ["a.example.test"]),
+        ("10.0.0.0/8", ["10.1.2.3:8080"]),
+        ("10.1.2.3:8080", ["10.1.2.3:8080"]),
+        ("localhost,*", ["a.example.test", "10.1.2.3:8080"]),
+    ],
+)
+def test_no_proxy_takes_domains_networks_and_ports(no_proxy, direct):
+    servers = ("a.example.test", "10.1.2.3:8080")
+    assert [server for server in servers if goes_direct(f"http://{server}/", no_proxy)] == direct
+
+
+def test_each_hop_gets_its_own_proxy_and_netrc_and_no_thread_writes_the_environment(rig, monkeypatch):
+    proxy = rig.index(credentials="ci:from-netrc")
+    proxy.publish("lib", dev())
+    rig.nightly.redirects["/simple/lib/"] = f"{rig.releases.url}lib/"
+    (rig.root / "netrc").write_text("machine 127.0.0.1 login ci password from-netrc")
+    monkeypatch.setenv("NETRC", str(rig.root / "netrc"))
+    settings = {"http_proxy": proxy.address, "no_proxy": rig.nightly.address.removeprefix("http://")}
+    with contextlib.closing(Network(Clock(600), settings)) as network, monkeypatch.context() as patch:
+        patch.setattr(os, "putenv", lambda name, _: pytest.fail(f"{name} was set"))
+        response = network.request(f"{rig.nightly.url}lib/", Index.parse(rig.nightly.url), {})
+    assert (response.status_code, len(rig.nightly.requests), rig.releases.requests) == (200, 1, [])
 
 
 @pytest.mark.parametrize("offers", [{}, {"hashes": False}, {"hashes": False, "ranges": False}])

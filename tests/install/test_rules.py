@@ -160,7 +160,8 @@ def test_a_bad_install_section_is_refused_with_its_fix(tmp_path, section, proble
 
 def test_uv_names_its_own_default_index_offline(tmp_path):
     shell = Shell(Clock(60), tmp_path, str, print)
-    index = Uv(shell, {"UV_DEFAULT_INDEX": INDEX.url, "PATH": sys.prefix}, tmp_path / "uv").default_index()
+    uv = Uv(shell, {"UV_DEFAULT_INDEX": INDEX.url, "PATH": sys.prefix}, tmp_path / "uv")
+    index = uv.default_index(Path(sys.executable))
     assert index.url.startswith("https://")
     assert index != INDEX
 

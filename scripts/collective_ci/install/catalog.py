@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from collective_ci.install.address import Index, host, without_credentials
-from collective_ci.install.builds import Build, Moment, Target, usable_builds, with_dates
+from collective_ci.install.builds import Build, Moment, Target, may_fit, usable_builds, with_dates
 from collective_ci.install.clock import Once
 from collective_ci.install.failure import InstallError
 from collective_ci.install.metadata import fetch_metadata, parse_metadata, remember_metadata, requirements_of
@@ -46,31 +46,37 @@ class Catalog:
         self.moment = moment
         self._network = network
         self._default = default
+        self._pages = Once[Page | int]()
         self._listings = Once[Listing]()
         self._builds = Once[list[Build]]()
         self._metadata = Once[bytes]()
         self._digests = Once[str]()
 
-    def listing(self, index: Index, name: str) -> Listing:
-        def fetch() -> Listing:
-            page = self.store.page(index.page(name), index)
-            if not isinstance(page, Page):
-                return Listing([], page)
-            # Some registries send a name that they do not know on to the default index.
-            if index != self._default and shown(page.url) == shown(self._default.page(name)):
-                return Listing([], REDIRECTED)
-            return Listing(parse_files(page, index, name))
+    def _page(self, index: Index, name: str) -> Page | int:
+        page = self._pages((index, name), lambda: self.store.page(index.page(name), index))
+        # Some registries send a name that they do not know on to the default index.
+        forwarded = isinstance(page, Page) and shown(page.url) == shown(self._default.page(name))
+        return REDIRECTED if forwarded and index != self._default else page
 
-        return self._listings((index, name), fetch)
+    def listing(self, index: Index, name: str) -> Listing:
+        def read() -> Listing:
+            page = self._page(index, name)
+            return Listing(parse_files(page, index, name)) if isinstance(page, Page) else Listing([], page)
+
+        return self._listings((index, name), read)
 
     def projects(self, index: Index) -> list[str]:
         page = self.store.page(index.page(), index)
         return parse_projects(page) if isinstance(page, Page) else []
 
     def releases(self, index: Index, name: str) -> list[Build]:
-        return self._builds(
-            (index, name), lambda: usable_builds(name, self.listing(index, name).files, self.target)
-        )
+        def read() -> list[Build]:
+            if not isinstance(page := self._page(index, name), Page):
+                return []
+            files = parse_files(page, index, name, lambda filename: may_fit(filename, self.target))
+            return usable_builds(name, files, self.target)
+
+        return self._builds((index, name), read)
 
     def builds(self, channel: Channel, name: str) -> list[Build]:
         """Those that existed at the moment of the install, newest first."""

@@ -6,6 +6,7 @@ import re
 from packaging.version import Version
 
 _STAMP = r"(20\d{6})(?:\d\d){0,3}"
+_WHOLE_STAMP = re.compile(_STAMP)
 # In a local part, digits count only in places where no commit hash stands.
 _LOCAL_STAMPS = (
     re.compile(rf"\d\.\d+(?:a|b|rc|\.?dev|\.?post){_STAMP}(?:\.|$)"),
@@ -16,7 +17,7 @@ _LOCAL_COMMIT = re.compile(r"(?<![^.])(?:git\.?|g)([0-9a-f]{7,40})(?:\.|$)")
 
 def _spellings(version: Version) -> list[str]:
     numbers = (version.dev, version.pre and version.pre[1], version.post, *version.release)
-    found = [match[1] for number in numbers if (match := re.fullmatch(_STAMP, str(number)))]
+    found = [match[1] for number in numbers if number and (match := _WHOLE_STAMP.fullmatch(str(number)))]
     if len(version.release) >= 3:
         found.append("{}{:02}{:02}".format(*version.release))
     return found + [match[1] for pattern in _LOCAL_STAMPS for match in pattern.finditer(version.local or "")]

@@ -63,6 +63,9 @@ class Uv:
         }
 
     def with_cache(self, cache: Path) -> "Uv":
+        """It takes along what uv has learned about the interpreter, which costs 0.1 s to learn again."""
+        for known in self._cache.glob("interpreter-*"):
+            shutil.copytree(known, cache / known.name, dirs_exist_ok=True)
         other = copy.copy(self)
         other._cache = cache
         return other
@@ -72,8 +75,8 @@ class Uv:
         command: list[str | Path] = [find_uv_bin(), *options, *arguments]
         return self._shell.fetch(command, self._environment | variables, only_after=_OWN_FETCH)
 
-    def default_index(self) -> Index:
-        finished = self("pip", "compile", "-", "--emit-index-url", "--offline", "--python", sys.executable)
+    def default_index(self, python: Path) -> Index:
+        finished = self("pip", "compile", "-", "--emit-index-url", "--offline", "--python", python)
         if not (found := re.search(r"^--index-url (\S+)", finished.answer, re.M)):
             message = f"uv does not name its default index:\n{finished.log}\nSet install.default-index."
             raise InstallError("no default index", message)

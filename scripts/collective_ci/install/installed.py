@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import Message
 from pathlib import Path
 
@@ -30,7 +30,11 @@ class Distribution:
     name: str
     version: str
     info: Path
-    metadata: Message
+    raw_metadata: bytes = field(repr=False)
+
+    @property
+    def metadata(self) -> Message:
+        return parse_metadata(self.raw_metadata)
 
     def record(self) -> str:
         with contextlib.suppress(OSError):
@@ -76,13 +80,19 @@ class Distribution:
         return next(filter(None, (self.constant(file, _COMMIT_NAMES) for file in files)), None)
 
 
+def _header(metadata: bytes, key: bytes) -> str:
+    """Without a parser, since some packages hold a thousand lines of licence in their headers."""
+    match = re.search(rb"(?im)^%b:[ \t]*(\S+)" % key, metadata)
+    return match[1].decode(errors="replace") if match else ""
+
+
 def distributions(folders: Iterable[Path]) -> dict[str, Distribution]:
     found: dict[str, Distribution] = {}
     for folder in folders:
         for file in (*sorted(folder.glob("*.dist-info/METADATA")), *folder.glob("*.egg-info/PKG-INFO")):
-            metadata = parse_metadata(file.read_bytes())
-            name = canonicalize_name(metadata.get("Name", ""))
-            found.setdefault(name, Distribution(name, metadata.get("Version", ""), file.parent, metadata))
+            data = file.read_bytes()
+            name = canonicalize_name(_header(data, b"Name"))
+            found.setdefault(name, Distribution(name, _header(data, b"Version"), file.parent, data))
     return found
 
 

@@ -1,10 +1,14 @@
 """HTTP with bounded retries, under the install's time limit."""
 
+import contextlib
+import ipaddress
+import urllib.request
 from collections.abc import Iterator, Mapping
+from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
-from requests.utils import should_bypass_proxies
+from requests.utils import get_netrc_auth
 
 from collective_ci import __version__
 from collective_ci.install.address import Index, host
@@ -16,6 +20,7 @@ CONNECTIONS = 16
 _FIRST_WAIT, _LONGEST_WAIT = 0.5, 60
 _CONNECT_LIMIT, _SILENCE_LIMIT = 15, 60
 _CHUNK = 256 * 1024
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def shown(url: str) -> str:
@@ -50,19 +55,49 @@ def refusal(url: str, status: int) -> InstallError:
     )
 
 
-class Network:
-    def __init__(self, clock: Clock, environment: Mapping[str, str]) -> None:
-        self._clock = clock
-        self._verify = environment.get("SSL_CERT_FILE") or environment.get("SSL_CERT_DIR") or True
-        self._proxies = {
+def goes_direct(url: str, no_proxy: str) -> bool:
+    for entry in no_proxy.replace(" ", "").split(","):
+        with contextlib.suppress(ValueError):
+            if entry == "*" or ipaddress.ip_address(host(url)) in ipaddress.ip_network(entry, strict=False):
+                return True
+    server = urlsplit(url).netloc.rpartition("@")[2]
+    return bool(urllib.request.proxy_bypass_environment(server, {"no": no_proxy}))  # type: ignore[attr-defined]
+
+
+class _Session(requests.Session):
+    """Left to read the environment, requests sets and unsets `no_proxy` in it, under other threads."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__()
+        self.trust_env = False
+        self.verify = next(filter(None, map(environment.get, _CERTIFICATES)), True)
+        self.headers["User-Agent"] = f"collective-ci/{__version__}"
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS))
+        self._settings = {
             name.lower().removesuffix("_proxy"): value
             for name, value in sorted(environment.items())
             if name.lower() in ("http_proxy", "https_proxy", "all_proxy", "no_proxy") and value
         }
-        self._session = requests.Session()
-        self._session.headers["User-Agent"] = f"collective-ci/{__version__}"
-        for scheme in ("http://", "https://"):
-            self._session.mount(scheme, HTTPAdapter(pool_maxsize=CONNECTIONS))
+        self._no_proxy = self._settings.pop("no", "")
+
+    def proxies_for(self, url: str) -> dict[str, str]:
+        return {} if goes_direct(url, self._no_proxy) else dict(self._settings)
+
+    def rebuild_proxies(self, request: requests.PreparedRequest, _: object) -> dict[str, str]:
+        request.headers.pop("Proxy-Authorization", None)
+        return self.proxies_for(str(request.url))
+
+    def rebuild_auth(self, request: requests.PreparedRequest, response: requests.Response) -> None:
+        super().rebuild_auth(request, response)  # type: ignore[no-untyped-call]
+        if "Authorization" not in request.headers:
+            request.prepare_auth(get_netrc_auth(str(request.url)))
+
+
+class Network:
+    def __init__(self, clock: Clock, environment: Mapping[str, str]) -> None:
+        self._clock = clock
+        self._session = _Session(environment)
 
     def close(self) -> None:
         self._session.close()
@@ -100,14 +135,12 @@ class Network:
         self, method: str, url: str, index: Index, headers: Mapping[str, str], stream: bool
     ) -> requests.Response:
         left = self._clock.left()
-        direct = not self._proxies or should_bypass_proxies(url, self._proxies.get("no"))
         return self._session.request(
             method,
             url,
             headers=headers,
-            auth=index.credentials_for(url),  # type: ignore[arg-type]
-            proxies={"no_proxy": self._proxies.get("no", "")} if direct else dict(self._proxies),
-            verify=self._verify,
+            auth=index.credentials_for(url) or get_netrc_auth(url),  # type: ignore[arg-type]
+            proxies=self._session.proxies_for(url),
             timeout=(min(_CONNECT_LIMIT, left), min(_SILENCE_LIMIT, left)),
             stream=stream,
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 from urllib.parse import unquote, urljoin
@@ -14,6 +15,7 @@ from collective_ci.install.failure import InstallError
 ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
+_SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _LOGIN = re.compile(r"<form|password|\b(log|sign)[ -]?(in|on)\b|\bsso\b|http-equiv=.?refresh|<script", re.I)
 
 
@@ -68,7 +70,7 @@ def _last_part(link: str) -> str:
 
 def _digest(text: object) -> str | None:
     """A digest names a file in the cache, so nothing else may pass for one."""
-    return text.lower() if isinstance(text, str) and re.fullmatch(r"[0-9a-fA-F]{64}", text) else None
+    return text.lower() if isinstance(text, str) and _SHA256.fullmatch(text) else None
 
 
 def _from_html(page: Page, index: Index) -> list[File]:
@@ -89,7 +91,7 @@ def _from_html(page: Page, index: Index) -> list[File]:
     ]
 
 
-def _from_json(page: Page, index: Index) -> list[File]:
+def _from_json(page: Page, index: Index, wanted: Callable[[str], bool]) -> list[File]:
     return [
         File(
             str(entry["filename"]),
@@ -103,6 +105,7 @@ def _from_json(page: Page, index: Index) -> list[File]:
             bool(entry.get("core-metadata") or entry.get("dist-info-metadata")),
         )
         for entry in json.loads(page.body)["files"]
+        if wanted(str(entry["filename"]))
     ]
 
 
@@ -116,9 +119,10 @@ def _is_web_page(page: Page, name: str) -> bool:
     return "links for" not in text.lower() and _LOGIN.search(text.replace(name, "")) is not None
 
 
-def parse_files(page: Page, index: Index, name: str) -> list[File]:
+def parse_files(page: Page, index: Index, name: str, wanted: Callable[[str], bool] = bool) -> list[File]:
+    """Files whose names are not `wanted` may be left out. Most of a long page is for other platforms."""
     try:
-        listed = _from_json(page, index) if _is_json(page) else _from_html(page, index)
+        listed = _from_json(page, index, wanted) if _is_json(page) else _from_html(page, index)
     except (ValueError, KeyError, TypeError, AttributeError, AssertionError) as error:
         raise InstallError(
             f"{name}: not an index",

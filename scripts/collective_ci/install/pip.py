@@ -51,6 +51,3 @@ class Pip:
         if finished.status:
             message = f"uv could not remove the old copies:\n{finished.log}\nTry a new --venv."
             raise InstallError(f"cannot remove {', '.join(names)}", message)
-
-    def clean_cache(self, names: Sequence[str]) -> bool:
-        return self.uv("cache", "clean", *names).status == 0

@@ -44,9 +44,12 @@ class Placer:
         with self.unpacked.reserved(self._pip.environment.folder) as usable:
             self.install(self._through_cache(wheels) if usable else wheels)
 
+    def _clean(self, names: Sequence[str]) -> bool:
+        return self._pip.uv.with_cache(self.unpacked.uv_cache)("cache", "clean", *names).status == 0
+
     def _through_cache(self, wheels: Sequence[Locked]) -> list[Locked]:
         """Returns those that must be installed after all without it."""
-        unpacked, pip = self.unpacked, self._pip.with_lasting_cache(self.unpacked.uv_cache)
+        unpacked = self.unpacked
         builds = [locked.build for locked in wheels if locked.build]
         known = {
             b.name for b, has in zip(builds, self._job.clock.map(unpacked.has, builds), strict=True) if has
@@ -56,8 +59,9 @@ class Placer:
         intact = unpacked.intact(known)
         unpacked.renew(intact)
         new = [build for build in builds if build.name not in intact]
-        unpacked.drop({build.name for build in new} | unpacked.unwanted(), pip.clean_cache)
+        unpacked.drop({build.name for build in new} | unpacked.unwanted(), self._clean)
 
+        pip = self._pip.with_lasting_cache(unpacked.uv_cache)
         in_use = {name for name, survey in intact.items() if survey.in_use}
         self.install([locked for locked in wheels if locked.package.name not in in_use], pip)
         unpacked.note(new)

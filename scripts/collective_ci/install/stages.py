@@ -82,7 +82,7 @@ def connect(job: Job, lock: Lock | None = None) -> Iterator[tuple[Environment, U
         job.clock.doing = "making the environment"
         environment, uv = _prepare(job, config.python or (lock.python if lock else None), stack)
         named = config.default_index not in (None, DEFAULT_INDEX)
-        default = Index.parse(str(config.default_index)) if named else uv.default_index()
+        default = Index.parse(str(config.default_index)) if named else uv.default_index(environment.python)
         network = stack.enter_context(contextlib.closing(Network(job.clock, job.variables)))
         store = _open_store(job, network)
         stack.callback(store.prune)
