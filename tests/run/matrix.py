@@ -64,10 +64,10 @@ def configure_pytest(project, column, faults, seconds, ranks=2):
     project.env |= {"STYLE": style, "FAULTS": " ".join(faults)}
 
 
-def build_googletest(folder, *, with_mpi):
+def build_googletest(folder, source="faults.cc", *, with_mpi):
     if not Path("/usr/include/gtest/gtest.h").exists():
         missing("GoogleTest", "apt-get install libgtest-dev g++")
     compiler = [require("mpicxx.openmpi", OPEN_MPI), "-DWITH_MPI"] if with_mpi else ["g++"]
     binary = folder / ("faults_mpi" if with_mpi else "faults")
-    subprocess.run([*compiler, "-g", SUITES / "faults.cc", "-o", binary, "-lgtest", "-pthread"], check=True)
+    subprocess.run([*compiler, "-g1", SUITES / source, "-o", binary, "-lgtest", "-pthread"], check=True)
     return binary

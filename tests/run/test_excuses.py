@@ -35,6 +35,7 @@ SECOND_FAULTS = {
                 process.join()
             assert process.exitcode == 0
     """,
+    "a sanitizer at exit": f"import atexit\natexit.register(os._exit, 23)\n{KNOWN}",
     "the exit code": KNOWN,
     "a plugin's veto": KNOWN,
 }
@@ -74,6 +75,25 @@ def test_a_junit_failure_beside_pytests_counts(project, excused):
 def test_a_command_that_crashes_after_an_excused_case_is_red(project, excused):
     project.write("cases", CASE.format("known", "old bug"))
     assert excused("cp cases out.xml; kill -SEGV $$", junit="out.xml").causes == ["unknown", "crash"]
+
+
+@pytest.mark.parametrize(
+    ("command", "class_"), [("cd . && sh runner", "pass"), ("sh runner && ./check", "infra")]
+)
+def test_an_excused_case_does_not_cover_what_it_kept_from_running(project, excused, command, class_):
+    project.write("runner", f'echo "{CASE.format("known", "old bug")}" > out.xml; exit 1')
+    assert excused(command, junit="out.xml").class_ == class_
+
+
+def test_an_expected_failure_on_one_rank_does_not_cover_a_later_one_on_another(project, excused):
+    project.tests("""
+        RANK = int(os.environ["RANK"])
+        @pytest.mark.xfail(RANK == 0, reason="expected")
+        def test_a():
+            time.sleep(3 * RANK)
+            assert False
+    """)
+    assert excused(launcher="local").blame("test_a") == ("assertion", [1])
 
 
 def test_an_excused_import_error_does_not_stop_the_script(project, excused):

@@ -102,6 +102,36 @@ def test_a_file_name_that_is_no_text_is_reported(project):
     assert project.run().outcomes == {"test_a": "failed"}
 
 
+def test_a_frozen_clock_does_not_make_the_symptom_the_cause(project):
+    project.tests("""
+        import glob
+        def test_a():
+            if os.environ["RANK"] == "1":
+                raise ValueError("the cause")
+            real = time.time  # Replaced wherever it was imported, as freezegun does.
+            for module in list(sys.modules.values()):
+                if vars(module).get("time") is real and module.__name__.startswith("collective_ci"):
+                    module.time = lambda: 0.0
+            while not any('"e":"fail"' in open(path).read() for path in glob.glob("*/s/journal/*1.jsonl")):
+                time.sleep(0.01)
+            assert False, "the symptom"
+    """)
+    project.configure(launcher="local")
+    assert project.run().blame("test_a") == ("exception", [1])
+
+
+def test_pytest_timeouts_thread_method_ends_a_hang_not_a_crash(project):
+    project.tests("@pytest.mark.timeout(0.2, method='thread')\ndef test_a(): time.sleep(600)")
+    project.configure("pytest -p pytest_timeout")
+    assert project.run().causes == ["hang"]
+
+
+def test_a_command_that_crashes_once_before_its_junit_file_is_flaky(project):
+    project.write("passing", "<testsuite><testcase name='a'/></testsuite>")
+    project.configure("mkdir once && kill -SEGV $$; cp passing out.xml", junit="out.xml", retries=1)
+    assert sorted(project.run().outcomes.values()) == ["flaky", "passed"]
+
+
 def test_a_script_may_go_on_after_pytest_main(project):
     project.tests("def test_a(): pass")
     project.write("driver.py", "import pytest, time\npytest.main([])\ntime.sleep(4)")

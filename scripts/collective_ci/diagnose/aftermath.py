@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from collective_ci.diagnose import faults, frames, reported
-from collective_ci.diagnose.launch import Launch, Result
+from collective_ci.diagnose.launch import Launch, Result, file_result
 from collective_ci.diagnose.phase import Job
 from collective_ci.diagnose.reported import junit_names
 from collective_ci.diagnose.stream import Session
@@ -30,26 +30,26 @@ class Aftermath:
     results: list[Result] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     doubts: list[Finding] = field(default_factory=list)
-    bad_files: list[str] = field(default_factory=list)
+    bad_files: list[Result] = field(default_factory=list)
     """Files whose collection hangs or kills pytest."""
     hopeless: bool = False
     """Another launch would end the same way."""
 
 
 def _uncollected(launch: Launch) -> Iterator[Result]:
-    by_file: dict[str, list[tuple[int | None, Event]]] = {}
+    by_file: dict[tuple[str, int], list[tuple[int | None, Event]]] = {}
     for rank, event in launch.facts("uncollected"):
-        by_file.setdefault(event["file"], []).append((rank, event))
-    for file, events in by_file.items():
+        by_file.setdefault((event["file"], event["place"]), []).append((rank, event))
+    for (file, place), events in by_file.items():
         broken = [(rank, event) for rank, event in events if "skip" not in event]
         if not broken:
-            yield Result(file, "skipped", launch.record, note=events[0][1]["skip"])
+            yield file_result(file, launch.record, place, events[0][1]["skip"])
             continue
         fault = faults.raised({**broken[0][1], "assertion": False}, None, launch.judge.rules)
         cause: Cause = fault.cause if fault.cause in ("disk_full", "device_fault") else "import_error"
         some = [rank for rank, _ in broken if rank is not None] if len(broken) < len(launch.ranks) else []
         finding = launch.judge.of_fault(file, replace(fault, cause=cause), some)
-        yield Result(file, "failed", launch.record, finding=finding)
+        yield file_result(file, launch.record, place, finding)
 
 
 def _unshared(launch: Launch) -> Finding | None:
@@ -66,17 +66,17 @@ def _unshared(launch: Launch) -> Finding | None:
     return launch.judge.finding(None, "collective_mismatch", message, identity="different tests")
 
 
+def _when(session: Session) -> str:
+    if session.finish:
+        return "at exit"
+    if session.collecting:
+        return "in SetUpTestSuite" if session.framework == "googletest" else "in collection"
+    return "between tests" if session.selected else "at start-up"
+
+
 def _outside_a_test(launch: Launch, session: Session, stop: Stop | None, closing: Closing) -> Finding:
     file = session.collecting
-    when = (
-        "at exit"
-        if session.finish
-        else "in collection"
-        if file
-        else "between tests"
-        if session.selected
-        else "at start-up"
-    )
+    when = _when(session)
     tail = closing.tails.get(session.stream.name, "")
     if stop is None:
         fault = faults.session_death(session, tail, launch.judge.rules, "")
@@ -91,31 +91,31 @@ def _outside_a_test(launch: Launch, session: Session, stop: Stop | None, closing
     )
 
 
-def _session_faults(launch: Launch, closing: Closing) -> Iterator[Finding]:
+def _session_faults(launch: Launch, closing: Closing) -> Iterator[tuple[Session, Finding]]:
     stop = launch.stop_for("startup", "exit")
     sessions = launch.sessions
     for session in sessions:
         finish = session.finish or {}
         crashed_at_exit = finish and session.role != "worker" and faults.crashed(session.process)
         if (session.died and not session.attempt) or crashed_at_exit:
-            yield _outside_a_test(launch, session, None, closing)
+            yield session, _outside_a_test(launch, session, None, closing)
             return
         told = [e for _, e in launch.facts("told_to_exit") if e["pid"] == session.process.pid]
         if told and session.role == "main" and not session.selected:
             message = f"pytest was told to exit before it had collected its tests: {told[0]['text']}"
-            yield launch.judge.finding(None, "setup", message)
+            yield session, launch.judge.finding(None, "setup", message)
             return
         if finish.get("error"):
             fault = faults.raised(finish["error"] | {"t": finish["t"]}, None, launch.judge.rules)
             usage = "UsageError" in fault.message or "SystemExit" in fault.message
             cause: Cause = "setup" if usage else fault.cause if session.selected else "import_error"
-            yield launch.judge.of_fault(None, replace(fault, cause=cause))
+            yield session, launch.judge.of_fault(None, replace(fault, cause=cause))
             return
     if stop and sessions:
         at_fault = [s for s in sessions if s.process.pid == stop.owner] or sessions
         # A harness that gave up on a hung test often cannot leave either; that is one fault.
         if not at_fault[0].attempt:
-            yield _outside_a_test(launch, at_fault[0], stop, closing)
+            yield at_fault[0], _outside_a_test(launch, at_fault[0], stop, closing)
 
 
 def _as_one_test(launch: Launch, closing: Closing) -> Result | None:
@@ -137,7 +137,7 @@ def _junit_problem(launch: Launch, closing: Closing) -> list[Finding]:
     return [launch.judge.finding(None, "unknown", closing.junit_problem, identity="junit")]
 
 
-def _of_command(launch: Launch, closing: Closing, after: Aftermath) -> None:
+def _of_command(launch: Launch, job: Job, closing: Closing, after: Aftermath) -> None:
     whole = _as_one_test(launch, closing)
     if whole and whole.finding:
         whole = replace(whole, finding=whole.finding.model_copy(update={"whole_command": True}))
@@ -146,7 +146,9 @@ def _of_command(launch: Launch, closing: Closing, after: Aftermath) -> None:
     watched = launch.record.has_junit or launch.record.framework == "command"
     if closing.unseen_pytest and not watched and not launch.stop_for("budget", "cancel", "disk"):
         after.findings.append(launch.judge.finding(None, "setup", _ESCAPED, identity="escaped the probe"))
-    if whole and (not launch.record.has_junit or (whole.finding and (launch.stops or not failed_cases))):
+    recovered = whole and not (whole.finding or closing.junit_problem) and whole.test in job.results[""]
+    unexplained = whole and whole.finding and (launch.stops or not failed_cases)
+    if whole and (not launch.record.has_junit or unexplained or recovered):
         after.results.append(whole)
     else:
         after.findings += _junit_problem(launch, closing)
@@ -164,14 +166,19 @@ def _bad_exit(launch: Launch, closing: Closing, *, tests_failed: bool) -> Findin
         codes = [stream.done["code"] if stream.done else 0, *statuses]
         if tests_failed:
             # What a script makes of pytest's 1 is seen when it runs again with the failures behind it.
-            codes = [min(codes[0], 0), *(status for status in statuses if status > 1)]
+            own = codes[0] if launch.record.lone and codes[0] > 1 else min(codes[0], 0)
+            codes = [own, *(status for status in statuses if status > 1)]
             codes += [1 for session in sessions if session.vetoed]
         tail = closing.tails.get(stream.name, "")
         if code := next(filter(None, codes), 0):
             cause: Cause = "setup" if _PYTEST_USAGE_ERROR in statuses else "crash" if code < 0 else "unknown"
             errors = [line for line in tail.splitlines() if line.startswith(("ERROR", "FAIL ", "Exit: "))]
             message = f"The command {describe_end(code)}, which no test accounts for. {' '.join(errors[-1:])}"
-            return launch.judge.finding(None, cause, message.strip(), evidence=tail[-6000:])
+            alone = code < 0 or all(s.done and not s.done["code"] for s in launch.ranks if s is not stream)
+            ranks = (stream.rank,) if alone and stream.rank is not None else ()
+            return launch.judge.finding(
+                None, cause, message.strip(), evidence=tail[-6000:], culprit_ranks=ranks
+            )
         if not stream.done and not launch.stops:
             message = "The command's exit was not seen."
             return launch.judge.finding(None, "unknown", message, evidence=tail[-6000:])
@@ -216,10 +223,10 @@ def _beside_the_probes(launch: Launch, job: Job, closing: Closing, after: Afterm
 def _of_sessions(launch: Launch, job: Job, closing: Closing, after: Aftermath, failures_seen: bool) -> None:
     after.results += [*_uncollected(launch), *launch.take_the_rest(closing.tails)]
     after.findings += filter(None, [_unshared(launch)])
-    for finding in _session_faults(launch, closing):
+    for session, finding in _session_faults(launch, closing):
         if finding.test:
-            after.results.append(Result(finding.test, "failed", launch.record, finding=finding))
-            after.bad_files.append(finding.test)
+            after.bad_files.append(file_result(finding.test, launch.record, session.place, finding))
+            after.results.append(after.bad_files[-1])
         else:
             after.findings.append(finding)
     after.doubts += _outside_any_test(launch)
@@ -247,10 +254,10 @@ def examine(
         after.findings.append(voided)
         after.results += launch.take_results(closing.tails)
         after.hopeless = True
-    elif launch.record.purpose == "list":
+    elif launch.record.purpose in ("list", "roll call"):
         pass
     elif launch.sessions:
         _of_sessions(launch, job, closing, after, failures_seen)
     else:
-        _of_command(launch, closing, after)
+        _of_command(launch, job, closing, after)
     return after

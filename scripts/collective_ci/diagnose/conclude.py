@@ -129,7 +129,9 @@ def _phase_result(night: Night, phase: Phase, account: _Account) -> PhaseResult:
     outside = [f for f in night.findings if broken_off or f.phase == phase.name]
     class_: NightClass = classify([*account.findings, *outside], cancelled=night.cancelled and broken_off)
     totals = {key: total for job in phase.jobs.values() for key, total in job.totals.items()}
+    collected = min(filter(None, (job.collected() for job in phase.jobs.values())), default=())
     return PhaseResult(
+        collected=" ".join(collected) if night.header.shard and collected and class_ == "pass" else None,
         name=phase.name,
         class_="unclassified" if phase.end is None and not night.ended else class_,
         seconds=round((phase.end or night.latest) - start, 3),

@@ -25,6 +25,7 @@ _ABOUT_PROCESSES = re.compile(
 _WAITS_FOR_CHILDREN = re.compile(
     r"multiprocessing/|/(?:subprocess|selectors|threading|queue|socket)\.py$|/testing/"
 )
+_PYTEST_TIMEOUT = re.compile(r"\++ Timeout \++\s*$")
 _HARNESS_SKIP_CODES = range(72, 90)
 FORKED_DEATH = re.compile(r"running the test (?:CRASHED with signal (\d+)|EXITED with status (\d+))")
 
@@ -110,6 +111,8 @@ def session_death(session: Session, tail: str, rules: Rules, when: str) -> Fault
     process, stream = session.process, session.stream
     if process.code is None and stream.done and session.role != "worker" and stream.done["code"] > 128:
         process.code = stream.done["code"]
+    if process.code == 1 and _PYTEST_TIMEOUT.search(tail):
+        return Fault(process.ended or 0, "hang", "pytest-timeout ended it.", evidence=tail[-6000:])
     subject = "pytest" if session.framework == "pytest" else "The test binary"
     # A log holds earlier tests' output too; GoogleTest's marks where this test's begins.
     own_part = tail.rpartition("[ RUN      ]")[2] if session.framework == "googletest" else tail[-1500:]

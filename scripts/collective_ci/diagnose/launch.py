@@ -15,6 +15,7 @@ from collective_ci.model.verdict import Finding
 
 #: A harness that gives up on a class calls the rest of its tests skipped.
 _GIVEN_UP = re.compile(r"Previous test failed", re.IGNORECASE)
+_FILES = "files@"
 
 ResultOutcome = Literal["passed", "failed", "skipped", "flaky", "not_run"]
 
@@ -32,6 +33,19 @@ class Result:
     warm: bool = False
     further: tuple[Finding, ...] = ()
     """Each of its faults, if it has several. One comes forward if `finding` is excused and it is not."""
+    place: int = 0
+    """That of its session."""
+
+    @property
+    def is_of_a_file(self) -> bool:
+        return self.key.startswith(_FILES)
+
+
+def file_result(file: str, launch: LaunchRecord, place: int, outcome: Finding | str) -> Result:
+    """For a file, or a GoogleTest suite, that never got to its tests: its fault, or why it was skipped."""
+    if isinstance(outcome, str):
+        return Result(file, "skipped", launch, f"{_FILES}{place}", note=outcome, place=place)
+    return Result(file, "failed", launch, f"{_FILES}{place}", finding=outcome, place=place)
 
 
 def _failed(attempt: Attempt) -> bool:
@@ -48,6 +62,10 @@ def _failed_as_expected(attempt: Attempt) -> bool:
     return bool(attempt.end and attempt.end.get("xfail"))
 
 
+def _was_rerun(attempt: Attempt) -> bool:
+    return bool(attempt.end and attempt.end.get("rerun"))
+
+
 class Launch:
     def __init__(self, record: LaunchRecord, judge: Judge, started: float, now: float = 0) -> None:
         self.record = record
@@ -62,6 +80,7 @@ class Launch:
         self.main = self.streams[MAIN_STREAM]
         self.ranks = list(self.streams.values())[self.launched :]
         """The streams in which tests run."""
+        self._reporting = [stream for stream in self.ranks if stream.rank not in record.mute]
         self._kills_ranks = matcher(record.kills_ranks)
 
     @property
@@ -90,6 +109,11 @@ class Launch:
         # An expected failure leaves ranks out of step like any other.
         return agree and not any(_failed(a) or (self.launched and _failed_as_expected(a)) for a in heads)
 
+    def awaits_an_unexpected_failure(self, heads: Sequence[Attempt]) -> bool:
+        """One rank failed as it was expected to. Those that are still running may fail for real."""
+        running = len(heads) < len(self._reporting) or not all(attempt.end for attempt in heads)
+        return running and any(map(_failed_as_expected, heads)) and not any(map(_failed, heads))
+
     def some_skipped(self, heads: Sequence[Attempt]) -> bool:
         """The others may only be slower to skip it too."""
         return self.launched and any(_skip_reason(attempt) is not None for attempt in heads)
@@ -99,11 +123,11 @@ class Launch:
         return self._take_in_step() if self.launched else self._take_each(tails or {})
 
     def _take_in_step(self) -> Iterator[Result]:
-        while all(stream.attempts and stream.attempts[0].end for stream in self.ranks):
-            heads = [stream.attempts[0] for stream in self.ranks]
+        while all(stream.attempts and stream.attempts[0].end for stream in self._reporting):
+            heads = [stream.attempts[0] for stream in self._reporting]
             if not self.in_step(heads):
                 return
-            for stream in self.ranks:
+            for stream in self._reporting:
                 stream.attempts.popleft()
             yield self.settle(heads, None, {})
 
@@ -163,15 +187,15 @@ class Launch:
             attempts[0].session.key,
             start,
             stop.at - start,
-            None,
-            finding,
+            finding=finding,
+            place=attempts[0].session.place,
         )
 
     def _lost_a_rank(self, attempt: Attempt) -> bool:
         """A harness may call a test passed although one of its ranks was killed."""
         if not any(p.rank is not None and faults.crashed(p) for p in attempt.processes.values()):
             return False
-        return not (attempt.deaths_expected or self.kills_ranks(attempt))
+        return not (attempt.deaths_expected or self.kills_ranks(attempt) or _was_rerun(attempt))
 
     def kills_ranks(self, attempt: Attempt) -> bool:
         declared = attempt.kills_ranks or (attempt.end or {}).get("kills_ranks")
@@ -202,7 +226,7 @@ class Launch:
                 )
         elif note is not None:
             outcome = "not_run" if _GIVEN_UP.search(note) else "skipped"
-        elif first.end and first.end.get("rerun"):
+        elif any(map(_was_rerun, attempts)):
             outcome, note = "flaky", "It passed on one of pytest's own reruns."
         return Result(
             first.test,
@@ -215,6 +239,7 @@ class Launch:
             finding,
             first.warm,
             further,
+            first.session.place,
         )
 
     def _disagreement(self, attempts: Sequence[Attempt]) -> Finding | None:

@@ -87,11 +87,13 @@ class Night:
 
     def gather(self, launch: Launch) -> list[Result]:
         """Take in what the launch has newly selected and settled."""
+        if launch.record.purpose == "roll call":
+            return []
         job = self.job_of(launch)
         for stream in launch.streams.values():
             for fact in stream.facts:
                 if fact["e"] in ("selected", "listed") and fact["tests"] is not None:
-                    job.select(fact, launch.record.number)
+                    job.select(fact)
                     fact["tests"] = None  # The job has them now, and there may be very many.
                 elif fact["e"] == "note":
                     self.warnings[fact["text"]] = None
@@ -113,8 +115,9 @@ class Night:
         phase.out_of_budget = phase.out_of_budget or launch.stop_for("budget") is not None
         phase.launch_seconds += closing.at - launch.started
         job.bad_files += after.bad_files
-        if not job.wanted and not job.unnamed:
-            job.unnamed = sum(session.announced for session in launch.ranks[0].all_sessions)
+        for session in launch.sessions:
+            if session.announced and session.key not in job.wanted:
+                job.unnamed[session.key] = max(job.unnamed.get(session.key, 0), session.announced)
         return results + self._keep(launch, after.results), after
 
 

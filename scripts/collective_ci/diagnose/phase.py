@@ -1,12 +1,12 @@
 """A phase's results over all its launches: what is left to run, and each test's one outcome."""
 
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from collective_ci.diagnose.launch import Result
-from collective_ci.model.journal import Event
+from collective_ci.model.journal import Event, Purpose
 from collective_ci.model.verdict import Finding, Outcome
 
 _WORST_FIRST: tuple[Outcome, ...] = ("failed", "known", "flaky", "not_run", "passed", "skipped")
@@ -23,25 +23,34 @@ class Job:
     """By session and test, the first result and those of reruns."""
     totals: dict[str, int] = field(default_factory=dict)
     unshared: dict[str, None] = field(default_factory=dict)
-    unnamed: int = 0
-    """How many tests a GoogleTest binary announced without our knowing their names."""
-    bad_files: list[str] = field(default_factory=list)
+    unnamed: dict[str, int] = field(default_factory=dict)
+    """By session, how many tests a GoogleTest binary announced without our knowing their names."""
+    bad_files: list[Result] = field(default_factory=list)
+    """Files whose collection hangs or kills pytest."""
+    keys: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """By place in the command. A session whose ids change with each start comes back under a new key."""
+    split: bool = False
 
-    selected_in: dict[str, int] = field(default_factory=dict)
-    """By session, the last launch that it was seen in."""
+    def _hand_over(self, old: str, event: Event) -> None:
+        """Tests that the new session has, under any id, are now its own. The rest are still owed."""
+        now = {*event["tests"], *event.get("left_out", ())}
+        renamed = Counter(test.partition("[")[0] for test in now - self.wanted[old].keys())
+        for test in [test for test in self.wanted[old] if test not in self.results[old]]:
+            function = test.partition("[")[0]
+            if test in now or renamed[function] > 0:
+                renamed[function] -= test not in now
+                del self.wanted[old][test]
 
-    def _forget_replaced(self, event: Event, launch: int) -> None:
-        """A session whose ids change with each start comes back under a new key."""
-        functions = {test.partition("[")[0] for test in (*event["tests"], *event.get("left_out", ()))}
-        for key in [key for key, last in self.selected_in.items() if last < launch]:
-            left = {test.partition("[")[0] for test in self.wanted[key] if test not in self.results[key]}
-            if left & functions:
-                self.wanted[key], self.totals[key] = {}, 0
+    def collected(self) -> tuple[str, ...]:
+        """What its sessions first had before they took their share, if others have the rest."""
+        return tuple(sorted(keys[0] for keys in self.keys.values() if keys)) if self.split else ()
 
-    def select(self, event: Event, launch: int) -> None:
-        if event["key"] not in self.wanted and self.wanted:
-            self._forget_replaced(event, launch)
-        self.selected_in[event["key"]] = launch
+    def select(self, event: Event) -> None:
+        if event["key"] not in self.wanted:
+            for old in self.keys[event.get("place", 0)]:
+                self._hand_over(old, event)
+            self.keys[event.get("place", 0)].append(event["key"])
+        self.split = event.get("split", False)
         self.wanted.setdefault(event["key"], {}).update(dict.fromkeys(map(sys.intern, event["tests"])))
         self.totals[event["key"]] = event["total"]
         self.unshared.update(dict.fromkeys((*event.get("unshared", ()), *event.get("left_out", ()))))
@@ -49,6 +58,9 @@ class Job:
     def add(self, result: Result) -> bool:
         """False for what every launch repeats, such as a file that does not import."""
         tests = self.results[result.key]
+        if result.launch.purpose != "first" and result.test not in tests:
+            earlier_keys = (self.results[key] for key in self.keys[result.place])
+            tests = next((other for other in earlier_keys if result.test in other), tests)
         earlier = tests.get(result.test, ())
         if earlier and result.start is None and earlier[0].launch.purpose == result.launch.purpose == "first":
             return False
@@ -63,7 +75,7 @@ class Job:
         return [test for key, tests in self.wanted.items() for test in tests if test not in self.results[key]]
 
     def nameless_remaining(self) -> int:
-        return max(self.unnamed - len(self.results[""]), 0)
+        return sum(max(count - len(self.results[key]), 0) for key, count in self.unnamed.items())
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,24 +99,32 @@ def decisive(first: Finding, further: Iterable[Finding], excuse: Callable[[Findi
     return next((finding for finding in judged if not finding.excused), judged[0])
 
 
+def _failed(chain: Iterable[Result], purpose: Purpose) -> list[Result]:
+    return [result for result in chain if result.finding and result.launch.purpose == purpose]
+
+
+def _passed_once(reruns: Sequence[Result], purpose: Purpose) -> bool:
+    """One launch can run a test several times, as with --gtest_repeat, and must pass each of them."""
+    passed = {r.launch.number for r in reruns if r.outcome == "passed" and r.launch.purpose == purpose}
+    return bool(passed - {result.launch.number for result in _failed(reruns, purpose)})
+
+
 def settle(chain: Sequence[Result], excuse: Callable[[Finding], Finding]) -> Settled:
     first, *reruns = chain
     if not reruns and first.finding is None:
         return Settled(first.outcome, first, note=first.note)
     extra = sum(rerun.seconds for rerun in reruns)
-    cold = next((r for r in reruns if r.launch.purpose == "cold" and r.outcome in ("passed", "failed")), None)
-    if cold and cold.outcome == "passed":
+    if _passed_once(reruns, "cold"):
         return Settled("passed", first, (), _PASSED_COLD, extra)
-    tries = [cold or first, *(rerun for rerun in reruns if rerun.launch.purpose in ("first", "retry"))]
-    failure = next((attempt for attempt in tries if attempt.finding), first)
-    finding = failure.finding
-    if finding is None:
+    failures = _failed(chain, "cold") or _failed(chain, "first") or _failed(chain, "retry")
+    if not failures:
         return Settled(first.outcome, first, (), first.note, extra)
+    finding, *further = (f for failure in failures for f in (failure.finding, *failure.further) if f)
     for rerun in reruns:
         if rerun.launch.purpose == "extended":
             finding = _after_extension(finding, rerun)
-    finding = decisive(finding, failure.further, excuse)
-    if any(attempt.outcome == "passed" and attempt.launch.purpose == "retry" for attempt in tries):
+    finding = decisive(finding, further, excuse)
+    if _passed_once(reruns, "retry"):
         return Settled(
             "flaky", first, (finding.model_copy(update={"flaky": True}),), "It passed on a retry.", extra
         )

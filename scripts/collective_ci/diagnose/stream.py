@@ -67,6 +67,8 @@ class Session:
     """When it last showed life outside a test, by the supervisor's clock."""
     role: str = "main"
     key: str = ""
+    place: int = 0
+    """How many sessions the command started before it."""
     collecting: str | None = None
     selected: bool = False
     announced: int = 0
@@ -152,9 +154,16 @@ class Stream:
             self.past_sessions.append(self.sessions[pid])
         session = Session(process, self, event["framework"], now, event.get("role", "main"))
         if session.framework == "googletest":
-            session.key, session.selected, session.announced = self._listed_key, True, event["count"]
+            session.place, session.selected, session.announced = event.get("place", 0), True, event["count"]
+            session.key = self._listed_key or f"unlisted@{session.place}"
         self.sessions[pid] = session
         self.facts.append(event)
+
+    def _on_place(self, event: Event, session: Session, now: float) -> None:
+        session.place = event["place"]
+
+    def _on_uncollected(self, event: Event, session: Session, now: float) -> None:
+        self.facts.append({**event, "place": session.place})
 
     def _on_controller(self, event: Event, session: Session, now: float) -> None:
         session.role = "controller"

@@ -16,7 +16,7 @@ MAIN_STREAM = "main"
 
 Event = dict[str, Any]
 CaseOutcome = Literal["passed", "failed", "skipped", "flaky"]
-Purpose = Literal["list", "first", "cold", "retry", "extended"]
+Purpose = Literal["list", "roll call", "first", "cold", "retry", "extended"]
 StopReason = Literal["test", "proof", "failure", "startup", "exit", "budget", "cancel", "disk"]
 
 _CHUNK = 1 << 18
@@ -62,6 +62,10 @@ class LaunchRecord(Record):
     framework: str = "auto"
     has_junit: bool = False
     kills_ranks: tuple[str, ...] = ()
+    lone: bool = False
+    """The command is one pytest or one GoogleTest binary, so its exit code is that program's."""
+    mute: tuple[int, ...] = ()
+    """The ranks that report no tests."""
 
 
 class Stop(Record):

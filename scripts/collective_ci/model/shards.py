@@ -71,6 +71,12 @@ def _disagreements(parts: Sequence[Verdict], planned_shards: int | None) -> Iter
     finished = [part for part in parts if part.class_ != "unclassified"]
     if len(commits := {(part.sha or "unknown") for part in finished}) > 1:
         yield f"The shards tested different commits: {', '.join(sorted(sha[:12] for sha in commits))}."
+    digests = {(phase.name, phase.collected) for part in finished for phase in part.phases if phase.collected}
+    for name in [name for name, count in Counter(name for name, _ in digests).items() if count > 1]:
+        yield (
+            f"The shards of phase {name} collected different tests, so some may have run on none. "
+            "Keep the machine, and anything random, out of test ids and collection."
+        )
     installs = [_wheels(part) for part in finished if part.install is None or part.install.ok]
     if installs and (differing := set.union(*installs) - set.intersection(*installs)):
         named = ", ".join(sorted({f"{name} {version}" for name, version, _ in differing})[:10])

@@ -113,6 +113,8 @@ class PhaseResult(Record):
     spent: TimeSpent = TimeSpent()
     selected: int | None = None
     """How many tests all shards have between them, where this shard could tell."""
+    collected: str | None = None
+    """A digest of the tests that were split among the shards. It must be the same on all."""
 
 
 class RankGroup(Record):

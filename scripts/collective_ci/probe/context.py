@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,13 @@ MAIN_STREAM = "main"
 # Bound now, since tests mock these.
 _open, _read, _write, _close, _replace, _getpid = os.open, os.read, os.write, os.close, os.replace, os.getpid
 _encode, _decode = json.JSONEncoder(separators=(",", ":"), default=str).encode, json.JSONDecoder().decode
+_clock = time.clock_gettime
+_BOOT = time.time() - _clock(time.CLOCK_MONOTONIC)
+
+
+def now() -> float:
+    """The time of day, by the one clock that freezegun and its kind leave running."""
+    return _BOOT + _clock(time.CLOCK_MONOTONIC)
 
 
 class Context:

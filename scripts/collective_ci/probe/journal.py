@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
-from time import sleep, time
+from time import sleep
 from typing import Any
 
-from .context import here, spec, to_json, write_bytes
+from .context import here, now, spec, to_json, write_bytes
 from .masking import mask
 
 TEXT_LIMIT = 16_000
@@ -26,13 +26,13 @@ def clip(text: str, limit: int = TEXT_LIMIT) -> str:
 
 def emit(event: str, **fields: Any) -> None:
     """Free text must have been through `clip`."""
-    _append(event, to_json({"e": event, "t": round(time(), 4), "pid": _getpid(), **fields}))
+    _append(event, to_json({"e": event, "t": round(now(), 4), "pid": _getpid(), **fields}))
 
 
 def emit_plain(event: str, test: str | None = None) -> None:
     """The same at half the cost, for the two events that every test has."""
     name = "" if test is None else f',"test":{to_json(test)}'
-    _append(event, f'{{"e":"{event}","t":{time():.4f},"pid":{_getpid()}{name}}}')
+    _append(event, f'{{"e":"{event}","t":{now():.4f},"pid":{_getpid()}{name}}}')
 
 
 def _append(event: str, line: str) -> None:

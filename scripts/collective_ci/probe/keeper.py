@@ -13,10 +13,11 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import capture, googletest, native_mpi, processes, rank_environment, ranks
+from . import capture, googletest, googletest_filter, native_mpi, processes, rank_environment, ranks
 from .context import LAUNCH_VARIABLE, OWNER_VARIABLE, STREAM_VARIABLE, here, read_json, spec, write_bytes
 from .journal import emit
 from .output import Log
@@ -42,7 +43,6 @@ class Keeper:
         self._pytests: set[int] = set()
         self._requests = 0
         self._stopping = self._saw_pytest = self._escaped = False
-        self._listing = googletest.Listing()
         self._world = native_mpi.WorldWatch() if self._is_rank and spec()["native_mpi"] else None
         self._progress: googletest.Progress | None = None
         self._log = Log(f"{spec()['log']}{'.' + here.stream if self._is_rank else ''}.log", self._read_output)
@@ -71,16 +71,14 @@ class Keeper:
             self._world.look(data)
         if not self._pytests and b"= test session starts =" in data:
             self._escaped = True
-        if spec()["listing"]:
-            self._listing.read(data)
-        elif self._progress and not self._pytests:  # What a pytest test prints is no result.
+        if self._progress and not self._pytests:  # What a pytest test prints is no result.
             self._progress.read(data)
 
-    def _spawn(self, command: list[str], environment: dict[str, str]) -> None:
+    def _spawn(self, command: list[str], environment: Mapping[str, str | None]) -> None:
         # MPI launchers talk to a rank through a descriptor that it inherits.
         process = subprocess.Popen(
             command,
-            env={**os.environ, **environment},
+            env={name: value for name, value in {**os.environ, **environment}.items() if value is not None},
             cwd=spec()["cwd"],
             stdin=subprocess.DEVNULL,
             stdout=self._output_end,
@@ -91,7 +89,7 @@ class Keeper:
         self._started.append(process)
         self._commands[process.pid] = None
 
-    def start_tests(self, variables: dict[str, str]) -> None:
+    def start_tests(self, variables: Mapping[str, str | None]) -> None:
         paths = [spec()["site"], *filter(None, [os.environ.get("PYTHONPATH")])]
         probe = {
             LAUNCH_VARIABLE: here.folder,
@@ -102,14 +100,14 @@ class Keeper:
             variables = {**variables, **self._world.variables}
         if spec()["own_port"]:
             variables = {"MASTER_PORT": str(rank_environment.reserve_port()), **variables}
-        reads_googletest = spec()["framework"] in ("auto", "googletest") and not spec()["listing"]
-        if reads_googletest and (chosen := googletest.choose_filter(**spec()["googletest"])):
-            variables = {**variables, "GTEST_FILTER": chosen}
+        if spec()["googletest"]:
+            variables = {**variables, **googletest_filter.variables()}
         self._spawn(spec()["command"], {**(probe if spec()["probe"] else {}), **variables})
         (pid,) = self._commands
         emit("began", pid=pid, host=socket.gethostname())
-        if reads_googletest:
-            self._progress = googletest.Progress(-pid)
+        if spec()["googletest"]:
+            alone, fails_fast = spec()["listed"] is not None, googletest_filter.is_on("fail_fast")
+            self._progress = googletest.Progress(-pid, alone=alone, fails_fast=fails_fast)
 
     def start_launcher(self) -> None:
         for command, variables in spec()["launcher_commands"]:
@@ -223,7 +221,7 @@ class Keeper:
             self._drain()
             self._log.flush()
             if spec()["listing"] and self._runs_tests:
-                emit("listing", tests=self._listing.tests)
+                emit("listing", tests=googletest_filter.listed_tests())
             emit("done", code=next((code for code in self._commands.values() if code), 0))
             # A launcher kills every rank when one leaves, and the evidence with them.
             while self._is_rank and self.pause():

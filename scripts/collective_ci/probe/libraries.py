@@ -6,13 +6,12 @@ import atexit
 import functools
 import os
 import sys
-import time
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from . import children, flight, ranks
-from .context import here, read_json, spec
+from .context import here, now, read_json, spec
 from .journal import emit
 
 _DUMP_VARIABLES = ("TORCH_FR_DUMP_TEMP_FILE", "TORCH_NCCL_DEBUG_INFO_TEMP_FILE")
@@ -69,7 +68,7 @@ def patch_c10d(module: Any) -> None:
             # Only native code reads these, and children must not inherit them as the user's choice.
             for name in _DUMP_VARIABLES:
                 os.putenv(name, ranks.dump_prefix(os.getpid()))
-        flight.world_began_ns = time.time_ns()
+        flight.world_began_ns = int(now() * 1e9)
         result = initialise(*call.args, **call.kwargs)
         if here.rank != module.get_rank() and here.launcher_rank is None:
             ranks.announce(module.get_rank(), world=module.get_world_size())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-import time
+from collections import Counter
 from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from . import failures, libraries, lockstep, ranks, reports, selection, stacks, world_size
-from .context import here, read_text, spec, write_bytes, write_json
+from .context import here, now, read_text, spec, write_bytes, write_json
 from .journal import clip, emit, emit_plain
 from .masking import public_id
 
@@ -36,8 +36,16 @@ def installed_versions() -> dict[str, str | None]:
     return versions
 
 
-def _id(item: Any) -> str:
-    return public_id(item.nodeid)
+def _name_twins(items: list[Any]) -> dict[int, str]:
+    """Files outside pytest's rootdir can share their tests' ids, and each test needs its own result."""
+    counts = Counter(item.nodeid for item in items)
+    twins = sorted((item for item in items if counts[item.nodeid] > 1), key=lambda item: item.location[0])
+    names, seen = {}, Counter[str]()
+    for item in twins:
+        seen[item.nodeid] += 1
+        if seen[item.nodeid] > 1:
+            names[id(item)] = f"{item.nodeid}[#{seen[item.nodeid]}]"
+    return names
 
 
 def _capture_files(config: Any) -> tuple[int, ...]:
@@ -80,17 +88,23 @@ class Recorder:
     def __init__(self, config: Any, xdist_session: str | None) -> None:
         self._config = config
         self._is_worker = xdist_session is not None
-        self._session = xdist_session or f"{os.getpid()}.{time.time_ns()}"
+        self._session = xdist_session or f"{os.getpid()}.{now()}"
         self._launched = here.launcher_rank is not None
-        self._key = ""
+        self._place = selection.place_of(self._session)
+        self._skipped_files = selection.at(self._place, "skip_files")
+        self._twins: dict[int, str] = {}
         self._timeouts = spec()["collective_timeouts"]
         self._timeout: object = ()
         self._item: Any = None
         self._result: dict[str, Any] = {}
         self._failures = 0
+        emit("place", place=self._place)
         config.option.continue_on_collection_errors = True
         if hasattr(config.option, "forked"):
             config.pluginmanager.register(_LastWords())
+
+    def _id(self, item: Any) -> str:
+        return public_id(self._twins.get(id(item)) or item.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -114,7 +128,7 @@ class Recorder:
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:
         name = public_id(collector.nodeid)
-        if name in selection.request()["skip_files"]:
+        if name in self._skipped_files:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         if not isinstance(collector, pytest.Class):
             emit("collecting", file=name if name not in ("", ".") else None)
@@ -133,39 +147,33 @@ class Recorder:
     def pytest_collection_modifyitems(self, items: list[Any]) -> Generator[None, Any, None]:
         yield
         emit("collecting", file=None)
-        wanted = items
+        self._twins, wanted = _name_twins(items), items
         if spec()["multi_rank_only"] and not self._launched:
             wanted = [item for item in items if world_size.of(item) > 1]
         missing: list[str] = []
         if self._launched and not self._config.option.collectonly:
             wanted, missing = self._common_to_all_ranks(wanted)
         by_marks = selection.request()["expression"] is not None
-        marks = {_id(item): [m.name for m in item.iter_markers()] if by_marks else () for item in wanted}
-        choice = selection.choose(marks, self._session)
+        marks = {self._id(item): [m.name for m in item.iter_markers()] if by_marks else () for item in wanted}
+        choice = selection.choose(marks, self._session, self._place)
         if len(choice.tests) < len(items) or self._launched:
             chosen = set(choice.tests)
-            dropped = [item for item in items if _id(item) not in chosen]
-            items[:] = [item for item in wanted if _id(item) in chosen]
+            dropped = [item for item in items if self._id(item) not in chosen]
+            items[:] = [item for item in wanted if self._id(item) in chosen]
             if dropped:
                 self._config.hook.pytest_deselected(items=dropped)
-        self._key = choice.key
         if not (self._config.option.collectonly or self._config.getoption("setuponly", False)):
-            emit(
-                "selected",
-                key=choice.key,
-                tests=choice.tests,
-                total=choice.total,
-                unshared=missing,
-                left_out=choice.left_out,
-            )
+            emit("selected", unshared=missing, **choice._asdict())
 
     def _common_to_all_ranks(self, items: list[Any]) -> tuple[list[Any], list[str]]:
         """Those that every rank has, in rank 0's order, and those of ours that some rank lacks."""
-        first, *others = lockstep.exchange([_id(item) for item in items])
+        first, *others = lockstep.exchange([self._id(item) for item in items])
         common = set(first).intersection(*others)
         order = {test: position for position, test in enumerate(first)}
-        kept = sorted((item for item in items if _id(item) in common), key=lambda item: order[_id(item)])
-        return kept, [_id(item) for item in items if _id(item) not in common]
+        kept = sorted(
+            (item for item in items if self._id(item) in common), key=lambda item: order[self._id(item)]
+        )
+        return kept, [self._id(item) for item in items if self._id(item) not in common]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str) -> None:
@@ -181,7 +189,7 @@ class Recorder:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        test = _id(item)
+        test = self._id(item)
         if self._is_worker and test in read_text(here.path("crashed")).split("\n"):
             item.add_marker(pytest.mark.skip("collective-ci has a result for this test"))
             yield
@@ -236,8 +244,7 @@ class Recorder:
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK
         # What follows `pytest &&` must not run just because the failure was before a restart.
-        failed = selection.request()["failed"]
-        if session.exitstatus == pytest.ExitCode.OK and (self._key in failed or (failed and not self._key)):
+        if session.exitstatus == pytest.ExitCode.OK and self._place in selection.request()["failed"]:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         gave_up = bool(session.shouldfail or (session.shouldstop and session.testsfailed))
         # Plugins such as pytest-cov fail a session by counting a failure that no test had.

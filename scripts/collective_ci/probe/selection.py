@@ -22,11 +22,19 @@ class Choice(NamedTuple):
     """Over all shards."""
     left_out: list[str]
     """Those that may be a test that ended an earlier launch, under a new id."""
+    place: int
+    split: bool
+    """Other workers or shards have the rest."""
 
 
 @functools.lru_cache(maxsize=1)
 def request() -> dict[str, Any]:
     return dict(read_json(here.path("selection.json")))
+
+
+def at(place: int, what: str) -> list[str]:
+    """What the supervisor says of the session in that place of the command alone."""
+    return list(request()[what].get(str(place), ()))
 
 
 def matches(expression: list[Any], test: str, marks: Collection[str]) -> bool:
@@ -38,11 +46,10 @@ def matches(expression: list[Any], test: str, marks: Collection[str]) -> bool:
     return not any(results) if operator == "not" else all(results) if operator == "and" else any(results)
 
 
-def _session_key(tests: Collection[str], session: str) -> str:
-    """A command may run the same tests twice, under other settings. Each run has its own results."""
-    digest = hashlib.sha256("\n".join(sorted(tests)).encode(errors="replace")).hexdigest()[:16]
+def _turn(name: str, session: str) -> int:
+    """How many other sessions of this launch have asked for that name before."""
     for ordinal in itertools.count():
-        claim = here.path(f"sessions/{here.stream}.{digest}.{ordinal}")
+        claim = here.path(f"sessions/{here.stream}.{name}.{ordinal}")
         draft = f"{claim}.{os.getpid()}~"
         write_bytes(draft, session.encode(), os.O_TRUNC)
         try:
@@ -53,16 +60,26 @@ def _session_key(tests: Collection[str], session: str) -> str:
         except OSError:
             os.replace(draft, claim)  # A file system without hard links.
         break
-    return f"{digest}.{ordinal}"
+    return ordinal
 
 
-def choose(marks_by_test: Mapping[str, Collection[str]], session: str) -> Choice:
+def place_of(session: str) -> int:
+    return _turn("place", session)
+
+
+def _session_key(tests: Collection[str], session: str) -> str:
+    """A command may run the same tests twice, under other settings. Each run has its own results."""
+    digest = hashlib.sha256("\n".join(sorted(tests)).encode(errors="replace")).hexdigest()[:16]
+    return f"{digest}.{_turn(digest, session)}"
+
+
+def choose(marks_by_test: Mapping[str, Collection[str]], session: str, place: int) -> Choice:
     asked = request()
     tests = list(marks_by_test)
     key = _session_key(tests, session)
     if asked["expression"]:
         tests = [test for test in tests if matches(asked["expression"], test, marks_by_test[test])]
-    total = len(tests)
+    total, split = len(tests), bool(asked["parts"])
     for index, count in asked["parts"]:
         mine = balance.split(tests, asked["durations"], count)[index]
         tests = [test for test in tests if test in mine]
@@ -71,10 +88,12 @@ def choose(marks_by_test: Mapping[str, Collection[str]], session: str) -> Choice
         tests = [test for test in tests if test in only]
     if key in asked["done"]:
         done = set(asked["done"][key])
-        return Choice(key, [test for test in tests if test not in done], total, [])
+        return Choice(key, [test for test in tests if test not in done], total, [], place, split)
     # A session whose ids are new at each start, as with a random parameter, must not meet its fault again.
-    fatal = set(asked["fatal"])
+    fatal = set(at(place, "fatal"))
     renamed = {test.partition("[")[0] for test in fatal - marks_by_test.keys() if "[" in test}
     tests = [test for test in tests if test not in fatal]
     left_out = {test for test in tests if test.partition("[")[0] in renamed}
-    return Choice(key, [test for test in tests if test not in left_out], total, sorted(left_out))
+    return Choice(
+        key, [test for test in tests if test not in left_out], total, sorted(left_out), place, split
+    )

@@ -8,11 +8,11 @@ import linecache
 import os
 import sys
 from contextlib import suppress
-from time import monotonic, sleep, time
+from time import sleep
 from typing import Any
 
 from . import failures, flight, waits
-from .context import here, read_json, write_json
+from .context import here, now, read_json, write_json
 from .journal import clip
 
 _SAMPLE_SECONDS = 0.25
@@ -43,7 +43,7 @@ class _Watcher:
         self._place: object = None
         self._progress: object = None
         self._groups: dict[str, Any] | None = None
-        self._since = monotonic()
+        self._since = now()
         _thread.start_new_thread(self._run, ())
 
     def _run(self) -> None:
@@ -61,16 +61,16 @@ class _Watcher:
         place = (id(frame), frame.f_code, frame.f_lasti)
         progress = flight.progress() if write else self._progress
         if place != self._place or progress != self._progress:
-            self._place, self._progress, self._groups, self._since = place, progress, None, monotonic()
+            self._place, self._progress, self._groups, self._since = place, progress, None, now()
         if not write:
             return
         frames = waits.outwards(frame)
-        held = monotonic() - self._since
+        held = now() - self._since
         state = {
             "pid": os.getpid(),
             "owner": here.owner,
             "rank": here.rank,
-            "at": time(),
+            "at": now(),
             "held": round(held, 2),
             "frames": waits.describe(frames),
             "source": clip(linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip(), 200),

@@ -8,6 +8,9 @@ from pathlib import Path
 
 _OPERATORS = re.compile(r"[;&|\n<>`]|\$\(")
 _ASSIGNMENT = re.compile(r"\w+=")
+_QUOTED = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\[\s\S]"""
+_CANNOT_FAIL_A_TEST = ("cd", "export", "source", ".", "set", "unset", "ulimit", "mkdir", "rm")
+_LAUNCHERS = ("mpirun", "mpiexec", "srun", "torchrun", "prterun", "orterun")
 _LARGEST_BINARY = 4 << 30
 
 
@@ -18,14 +21,18 @@ def shell(command: str) -> list[str]:
 
 def words(command: str) -> list[str]:
     try:
-        return shlex.split(command, comments=True)
+        return shlex.split(without_comment(command).replace("\\\n", ""))
     except ValueError:
         return command.split()
 
 
+def without_comment(command: str) -> str:
+    return re.sub(rf"({_QUOTED})|(?<!\S)#.*", lambda found: found[1] or "", command).strip()
+
+
 def _lone_program(command: str) -> list[str]:
     """The program and its arguments, if the command is nothing else."""
-    if _OPERATORS.search(re.sub(r"'[^']*'|\"[^\"$`]*\"", "", command.strip())):
+    if _OPERATORS.search(re.sub(r"'[^']*'|\"[^\"$`]*\"|\\\n", "", without_comment(command))):
         return []
     parts = words(command)
     while parts and _ASSIGNMENT.match(parts[0]):
@@ -43,6 +50,21 @@ def is_other_runner(command: str) -> bool:
     """What their tests print is no result, even if it looks like GoogleTest's."""
     program, *arguments = _lone_program(command) or [""]
     return os.path.basename(program) == "ctest" or arguments[:2] == ["-m", "unittest"]
+
+
+def may_stop_short(command: str) -> bool:
+    """Whether a test runner's failure may keep a later part of the command from running."""
+    bare = re.sub(_QUOTED, lambda found: " " if found[0] == "\\\n" else "_", without_comment(command))
+    steps = [
+        step
+        for step in re.split(r"&&|\n", bare)
+        if step.split() and step.split()[0] not in _CANNOT_FAIL_A_TEST
+    ]
+    return len(steps) > 1 and not is_other_runner(steps[-1])
+
+
+def starts_ranks(command: str) -> bool:
+    return any(os.path.basename(word).partition(".")[0] in _LAUNCHERS for word in words(command))
 
 
 def _native(word: str, cwd: Path, path: str | None) -> Path | None:

@@ -12,9 +12,11 @@ from collective_ci.diagnose.phase import Settled, settle
 from collective_ci.model.config.suite import Phase
 from collective_ci.model.journal import LaunchRecord, Purpose
 from collective_ci.model.patterns import glob_regex
+from collective_ci.model.ranks import name_ranks
 from collective_ci.run import commands, launchers
 from collective_ci.run.context import RunContext, Task
 from collective_ci.run.environment import Environment
+from collective_ci.run.googletest import GoogleTest
 from collective_ci.run.junit_files import JUnitFiles
 from collective_ci.run.keeper import Keeper
 from collective_ci.run.limits import Limits
@@ -22,6 +24,10 @@ from collective_ci.run.phase_state import PhaseState
 from collective_ci.run.supervision import Policy, Supervision
 
 _GAVE_UP = "pytest was told to stop early (-x or --maxfail)."
+_STOPPED_SHORT = (
+    "A known failure made the command fail, so a later part of it may not have run. "
+    "Give the test runner a phase of its own, and put what prepares it in `setup`."
+)
 _NO_PROGRESS = "A restart got no further."
 
 
@@ -49,12 +55,18 @@ def _extended(settings: Phase, factor: float) -> Phase:
     return settings.model_copy(update={"collective_timeout": timeouts, "test_timeout": longer})
 
 
+def _by_place(results: Iterable[Result]) -> dict[int, list[str]]:
+    tests: dict[int, list[str]] = {}
+    for result in results:
+        tests.setdefault(result.place, []).append(result.test)
+    return tests
+
+
 class JobRun:
     def __init__(self, context: RunContext, phase: PhaseState, assignment: Assignment) -> None:
         self._context, self._phase, self._assignment = context, phase, assignment
         self._job = context.night.phases[phase.name].jobs[assignment.number]
-        self._listed: list[str] | None = None
-        self._fatal: list[str] = []
+        self._googletest = GoogleTest()
         self.launch: Launch | None = None
         command, environment = assignment.command, assignment.environment
         self.name = context.mask(" ".join(command.split()))[:200].encode(errors="replace").decode()
@@ -64,9 +76,13 @@ class JobRun:
             commands.is_other_runner(command) or (binary and phase.settings.junit)
         ):
             self._framework = "command"
+        # Ranks that the command starts itself would all print into one log.
+        self._reads_googletest = self._framework in ("auto", "googletest") and not commands.starts_ranks(
+            command
+        )
         self.lists_tests = bool(
             binary
-            and self._framework in ("auto", "googletest")
+            and self._reads_googletest
             and (
                 self._framework == "googletest"
                 or commands.binary_holds(binary, b"gtest_list_tests", b"libgtest")
@@ -81,22 +97,23 @@ class JobRun:
 
     def _selection(self, only: list[str] | None) -> dict[str, Any]:
         again, failures = set(only or ()), self._failures()
+        failed = [s.first for s in failures]
         done = {
             key: [test for test in tests if test not in again] for key, tests in self._job.results.items()
         }
+        if only is None and self._googletest.repeats_passes:
+            done = {key: [result.test for result in failed if result.key == key] for key in done}
+        # A file whose failure is excused must not keep pytest's exit code at 1.
+        excused_files = [s.first for s in failures if s.outcome == "known" and s.first.is_of_a_file]
         return {
             "expression": self._phase.expression,
             "parts": self._assignment.parts,
             "durations": self._phase.durations if self._assignment.parts else {},
             "only": only,
             "done": done,
-            "fatal": [] if only else self._fatal,
-            "failed": [] if only else list({s.first.key for s in failures if s.outcome == "failed"}),
-            # A file whose failure is excused must not keep pytest's exit code at 1.
-            "skip_files": [
-                *self._job.bad_files,
-                *(s.first.test for s in failures if s.outcome == "known" and not s.first.key),
-            ],
+            "fatal": _by_place([] if only else failed),
+            "failed": [] if only else list({s.first.place for s in failures if s.outcome == "failed"}),
+            "skip_files": _by_place([*self._job.bad_files, *excused_files]),
         }
 
     def _wishes(self, settings: Phase, purpose: Purpose) -> dict[str, Any]:
@@ -105,7 +122,9 @@ class JobRun:
             "probe": True,
             "framework": self._framework,
             "listing": purpose == "list",
-            "googletest": {"listed": self._listed, "filtered": "--gtest_filter" in self._assignment.command},
+            "googletest": self._reads_googletest,
+            "listed": [] if purpose == "roll call" else self._googletest.listed,
+            "own_command": self._assignment.command,
             "native_mpi": self._native_mpi,
             "own_port": settings.workers > 1,
             "warm": settings.warm_ranks and purpose == "first" and settings.launcher == "none",
@@ -118,13 +137,6 @@ class JobRun:
             "extend_timeouts": settings.extend_timeout if purpose == "extended" else 1,
         }
 
-    def _command(self, purpose: Purpose) -> str:
-        command = self._assignment.command.strip()
-        if purpose == "list":
-            return f"{command} --gtest_list_tests"
-        # A flag outranks the variable, and the last flag wins.
-        return f'{command} --gtest_filter="$GTEST_FILTER"' if self._listed is not None else command
-
     def _launch(self, purpose: Purpose, only: list[str] | None = None) -> Task[tuple[Launch, Aftermath]]:
         settings = self._phase.settings
         if purpose == "extended":
@@ -135,12 +147,16 @@ class JobRun:
             else self._assignment.environment
         )
         ranks = launchers.rank_count(settings) or 1
-        patterns = [self._assignment.own(pattern) for pattern in settings.junit if purpose != "list"]
+        patterns = [
+            self._assignment.own(pattern)
+            for pattern in settings.junit
+            if purpose not in ("list", "roll call")
+        ]
         junit = JUnitFiles(patterns, self._phase.cwd, ranks)
         keeper = Keeper(
             self._context,
             self._phase.name,
-            self._command(purpose),
+            self._googletest.command(self._assignment.command.strip(), purpose),
             settings,
             environment,
             self._wishes(settings, purpose),
@@ -157,6 +173,8 @@ class JobRun:
             framework=self._framework,
             has_junit=bool(settings.junit),
             kills_ranks=settings.kills_ranks,
+            lone=not self._compound,
+            mute=self._googletest.mute,
         )
         expected = (
             "pytest"
@@ -168,7 +186,7 @@ class JobRun:
             self._phase.deadline,
             settings.end_on_proof,
             settings.warm_ranks,
-            self._on_result,
+            self._phase.on_result,
             lambda: self._phase.why_not_run is not None,
         )
         supervision = Supervision(self._context, keeper, record, policy)
@@ -178,16 +196,16 @@ class JobRun:
             self._phase.abandon(f"The phase was given up: {aftermath.findings[0].cause.replace('_', ' ')}.")
         return supervision.launch, aftermath
 
-    def _on_result(self, result: Result) -> None:
-        if result.finding:
-            self._fatal.append(result.test)
-        self._phase.on_result(result)
-
     def _failures(self) -> list[Settled]:
         excuse = self._context.night.excuse
         return [
             settle(chain, excuse) for chain in self._job.chains() if any(result.finding for result in chain)
         ]
+
+    def collected(self) -> tuple[str, ...]:
+        """Empty where a failure may have kept a later session from starting."""
+        red = self._phase.ended_early or any(s.outcome == "failed" for s in self._failures())
+        return () if red else self._job.collected()
 
     def _progress(self) -> int:
         return sum(map(len, self._job.results.values()))
@@ -204,6 +222,8 @@ class JobRun:
             )
             # A script may hold more than the pytest that was cut off.
             more = unfinished or (broken and (self._compound or uncollected))
+            if self._googletest.learn_of_several(launch) and before and not self._phase.over:
+                continue  # What the first binary had finished was kept from the others too.
             if any(session.gave_up for session in sessions):
                 self._phase.note_early_end(_GAVE_UP, unseen=unfinished)
             elif more and not self._phase.over and self._progress() > before:
@@ -264,11 +284,15 @@ class JobRun:
 
     def _list_tests(self) -> Task[None]:
         launch, _ = yield from self._launch("list")
-        stream = launch.ranks[0]
-        listings = [fact["tests"] for fact in stream.facts if fact["e"] == "listing"]
-        # If it cannot even list its tests, running it will show why.
-        if listings and stream.done and stream.done["code"] == 0:
-            self._listed = [test for test in listings[0] if not re.search(r"(^|[./])DISABLED_", test)]
+        self._googletest.read_listing(launch)
+        if self._googletest.listed and len(launch.ranks) > 1 and not self._phase.over:
+            launch, _ = yield from self._launch("roll call")
+            self._googletest.read_roll_call(launch)
+        if mute := self._googletest.mute:
+            self._context.warn(
+                f"GoogleTest prints no progress on {name_ranks(mute)}, so a fault there shows only in the "
+                "exit code and names no test. Keep the default printer: each rank has a log of its own."
+            )
 
     def run(self) -> Task[None]:
         self._context.workspace.inject(
@@ -294,8 +318,13 @@ class JobRun:
         red = (
             phase.findings or self._phase.ended_early or any(s.outcome == "failed" for s in self._failures())
         )
-        if red or not launch.sessions:
-            return False
         failed = any(stream.done and stream.done["code"] for stream in launch.ranks)
+        if red or not launch.sessions:
+            # Without a probe the excused cases cannot be left out of another start.
+            known = launch.record.has_junit and any(s.outcome == "known" for s in self._failures())
+            if not red and known and failed and commands.may_stop_short(self._assignment.command):
+                self._phase.note_early_end(_STOPPED_SHORT, unseen=True)
+            return False
         broken_off = any(not stream.done for stream in launch.ranks) or any(s.died for s in launch.sessions)
-        return broken_off or (failed and self._compound and not phase.doubts)
+        hides_more = self._compound or bool(self._googletest.mute)
+        return broken_off or (failed and hides_more and not phase.doubts)

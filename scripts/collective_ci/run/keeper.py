@@ -27,6 +27,7 @@ _CANCEL_SECONDS = 4
 _PLAIN = {
     "probe": False,
     "framework": "command",
+    "googletest": False,
     "listing": False,
     "own_port": False,
     "native_mpi": False,

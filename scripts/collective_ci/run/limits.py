@@ -120,7 +120,7 @@ def out_of_step(launch: Launch) -> bool:
     if not launch.launched:
         # xdist would start one worker after another on a file that kills them.
         return any(s.died and s.role == "worker" and not s.selected for s in launch.sessions)
-    if any(not launch.in_step(heads) for heads in launch.in_flight()):
+    if any(not (launch.in_step(h) or launch.awaits_an_unexpected_failure(h)) for h in launch.in_flight()):
         return True
     left = [stream for stream in launch.ranks if stream.done]
     waits_for_them = any(

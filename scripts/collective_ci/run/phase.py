@@ -13,6 +13,11 @@ from collective_ci.run.environment import Environment, phase_environment, worker
 from collective_ci.run.job import Assignment, JobRun
 from collective_ci.run.phase_state import PhaseState
 
+_UNLIKE_WORKERS = (
+    "The workers collected different tests, so some may have run on none. Keep ports, temporary paths and "
+    "anything random out of test ids and collection."
+)
+
 
 class _PhaseRun:
     def __init__(self, context: RunContext, state: PhaseState, position: int) -> None:
@@ -74,6 +79,8 @@ class _PhaseRun:
             finished.append(True)
 
         self._context.drive([lead(), *(self._once_it_can_be_split(first, finished, job) for job in others)])
+        if len(set(filter(None, (job.collected() for job in (first, *others))))) > 1 and not self._state.over:
+            self._context.find("setup", _UNLIKE_WORKERS, "unlike workers", phase=self._state.name)
 
     def _can_start(self, environment: Environment) -> bool:
         name, launcher = self._state.name, self._state.settings.launcher

@@ -1,0 +1,95 @@
+"""Odd names, flags and scripts neither hide a GoogleTest failure nor make one up."""
+
+import shutil
+
+import pytest
+
+from tests.run.matrix import build_googletest, machinery
+from tests.support.system import require
+
+PLAIN = {"Plain.one": "passed", "Plain.two": "passed", "Plain.three": "passed"}
+
+
+@pytest.fixture(scope="session")
+def binary(tmp_path_factory):
+    return build_googletest(tmp_path_factory.mktemp("build"), "habits.cc", with_mpi=False)
+
+
+@pytest.fixture
+def run(project, binary):
+    shutil.copy(binary, project.root / "t")
+    project.write("known.yml", "[{test: '*.known', message: old bug}]")
+
+    def run(command, tests, env=(), **keys):
+        project.configure(
+            command, env={"GTEST_FILTER": tests, **dict(env)}, known_failures="known.yml", **keys
+        )
+        return project.run()
+
+    return run
+
+
+def test_no_name_flag_or_comment_drops_a_test(run):
+    night = run("./t \\\n  --gtest_also_run_disabled_tests  # all of them\n", "*Named*")
+    names = ["Named/unsigned int.fp16-4k", "Named/unsigned int.two words", "DISABLED_Named.off"]
+    assert night.outcomes == dict.fromkeys(names, "failed")
+
+
+@pytest.mark.parametrize("command", ["./t && ./t", "cd . && ./t --gtest_repeat=2"])
+def test_a_healthy_binary_may_run_twice(run, command):
+    night = run(command, "Plain.*")
+    assert (night.class_, night.outcomes) == ("pass", PLAIN)
+
+
+def test_a_pass_under_one_setting_does_not_stand_for_the_next(run):
+    night = run("MODE=old ./t && MODE=new ./t", "Modes.*", retries=1)
+    assert night.outcomes == {"Modes.known": "known", "Modes.sum": "failed"}
+
+
+def test_a_retry_must_pass_each_of_its_repeats(run):
+    assert run("./t --gtest_repeat=2", "Again.*", retries=1).outcomes == {"Again.second_use": "failed"}
+
+
+def test_what_fail_fast_left_out_did_not_run(run):
+    night = run("MODE=old ./t --gtest_fail_fast", "Modes.*")
+    assert (night.class_, night.outcomes["Modes.sum"]) == ("infra", "not_run")
+
+
+def test_an_excused_failure_accounts_for_no_exit_code_but_one(run):
+    assert "code 23" in run("./t", "Leak.*").findings[-1]["message"]
+
+
+def test_a_test_may_run_its_own_binary(run):
+    night = run("./t", "Nested.*:Later.*")
+    assert (night.class_, night.outcomes) == ("pass", {"Nested.isolated": "passed", "Later.kept": "passed"})
+
+
+def test_a_command_that_starts_ranks_itself_is_one_test(project, run):
+    with machinery(project, "MPICH"):
+        night = run("mpiexec -n 2 ./t", "Plain.*")
+    assert (night.class_, night.outcomes) == ("pass", {"mpiexec -n 2 ./t": "passed"})
+
+
+def test_googletests_own_shard_is_run_whole_and_alone(run):
+    night = run("./t", "Plain.*", {"GTEST_TOTAL_SHARDS": "2", "GTEST_SHARD_INDEX": "0"})
+    assert (night.class_, list(night.outcomes)) == ("pass", ["Plain.one", "Plain.three"])
+
+
+def test_a_crash_in_the_set_up_of_a_suite_costs_that_suite(run):
+    night = run("./t", "Broken.*:Later.*")
+    assert night.outcomes == {"Broken": "failed", "Broken.lost": "not_run", "Later.kept": "passed"}
+    assert "in SetUpTestSuite" in night.findings[0]["message"]
+
+
+@pytest.mark.parametrize(("bad_rank", "class_"), [("9", "pass"), ("1", "test")])
+def test_a_rank_without_a_printer_is_judged_by_its_exit_code(run, bad_rank, class_):
+    night = run("./t", "Ranks.*", {"BAD_RANK": bad_rank}, launcher="local")
+    assert (night.class_, night.outcomes) == (class_, {"Ranks.quiet": "passed", "Ranks.known": "known"})
+    assert "no progress on rank 1" in night.verdict["warnings"][0]
+
+
+def test_what_ctest_quotes_is_no_result(project, run):
+    require("ctest", "apt-get install cmake")
+    project.write("CTestTestfile.cmake", "add_test(ctest.known ./t)")
+    night = run("cd . && ctest --output-on-failure --output-junit out.xml", "Ranks.known", junit="out.xml")
+    assert (night.class_, night.outcomes) == ("pass", {"ctest.known": "known"})
