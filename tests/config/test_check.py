@@ -58,6 +58,7 @@ def test_limits_that_nest_give_no_warning(check):
         (config("timeout: 7h"), "GitHub ends one on ubuntu-latest after 6 h"),
         (config("select: '${NOT_SET_ANYWHERE}'"), "$NOT_SET_ANYWHERE is not set here"),
         (config("select: '${{ inputs.only }}'"), "GitHub does not expand"),
+        (config("select: '${ONLY:?needed}'", run="pytest ${A-b}"), "select: only a shell expands"),
     ],
 )
 def test_what_would_mislead_gets_one_warning_and_exit_0(check, text, warning):

@@ -2,6 +2,7 @@
 
 import argparse
 import datetime as dt
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from collective_ci.diagnose.limits import nesting_warnings
 from collective_ci.diagnose.rules import read_user_rules
 from collective_ci.errors import UsageError
 from collective_ci.model.config.document import Location
-from collective_ci.model.config.load import Config
+from collective_ci.model.config.load import Config, is_command
 from collective_ci.model.config.resolved import phase_names
 from collective_ci.model.config.suite import Phase
 from collective_ci.model.durations import format_duration
@@ -23,6 +24,7 @@ from collective_ci.report.text import log_text, plural
 _HOSTED_MINUTES = 360
 _HOSTED_LABELS = ("ubuntu-", "macos-", "windows-")
 _NAMED_ENTRIES = 10
+_SHELL_FORM = re.compile(r"(?<!\$)\$\{\w+(?!:-)[-:+=?#%/]")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,20 +89,23 @@ def _limit_warnings(config: Config, name: str) -> Iterator[str]:
             )
 
 
-def _expressions(value: Any, location: Location = ()) -> Iterator[Location]:
-    if isinstance(value, str) and "${{" in value:
-        yield location
+def _texts(value: Any, location: Location = ()) -> Iterator[tuple[Location, str]]:
+    if isinstance(value, str):
+        yield location, value
     elif isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _expressions(item, (*location, key))
+            yield from _texts(item, (*location, key))
 
 
 def _warnings(config: Config, today: dt.date) -> Iterator[str]:
     where = config.document.where
     for location, variable in config.unset.items():
         yield f"{where(location)}: ${variable} is not set here. The job that uses this key must set it."
-    for location in _expressions(config.document.data):
-        yield f"{where(location)}: GitHub does not expand ${{{{ }}}} in this file. Use a variable: ${{NAME}}."
+    for location, text in _texts(config.document.data):
+        if "${{" in text:
+            yield f"{where(location)}: GitHub does not expand ${{{{ }}}} here. Use a variable: ${{NAME}}."
+        if _SHELL_FORM.search(text) and not is_command(location):
+            yield f"{where(location)}: only a shell expands this form. Use ${{NAME}} or ${{NAME:-default}}."
     for name in config.suites:
         yield from _limit_warnings(config, name)
     for path in _named_files(config, "known-failures"):

@@ -88,7 +88,7 @@ class Config:
         return own
 
 
-def _is_command(location: Location) -> bool:
+def is_command(location: Location) -> bool:
     """The shell expands these itself, when they run."""
     if location[:1] == ("suites",):
         location = location[2:]
@@ -105,7 +105,7 @@ def _expand(
         return {key: _expand(item, (*location, key), environment, unset) for key, item in value.items()}
     if isinstance(value, list):
         return [_expand(item, (*location, i), environment, unset) for i, item in enumerate(value)]
-    if not isinstance(value, str) or _is_command(location):
+    if not isinstance(value, str) or is_command(location):
         return value
 
     def replace(match: re.Match[str]) -> str:
