@@ -3,7 +3,9 @@
 import argparse
 import json
 import os
+import pydoc_data.topics
 import random
+import re
 import string
 import subprocess
 import sys
@@ -14,6 +16,7 @@ from pathlib import Path
 
 MEGABYTE = 1_000_000
 FAULT = "[rank3]: torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB.\n"
+VOCABULARY = sorted(set(re.findall(r"\b[a-z]+\b", "".join(pydoc_data.topics.topics.values()))))
 
 
 def training(rng: random.Random) -> str:
@@ -43,6 +46,11 @@ def distinct_errors(rng: random.Random) -> str:
     return f"[rank{rng.randrange(3)}]: KeyError: 'model.layers.{rng.randrange(80)}.{key}.weight is absent'"
 
 
+def varied(rng: random.Random) -> str:
+    """Many different words make the regex engine's automata as large as they get."""
+    return " ".join(rng.choices(VOCABULARY, k=12))
+
+
 def blocks(line, megabytes: int) -> Iterator[str]:
     rng = random.Random(1)
     block = "".join(f"{line(rng)}\n" for _ in range(50_000))
@@ -70,6 +78,7 @@ def main() -> None:
     logs = {
         "training output": blocks(training, size),
         "Actions log in colour": blocks(actions, size),
+        "ever-changing words": blocks(varied, size),
         "every line an error": blocks(victims, size),
         "a new error in each": blocks(distinct_errors, size),
         "one line": one_line(size // 10),

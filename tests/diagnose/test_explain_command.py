@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from collective_ci.cli.main import main
-from tests.support.command import COMMAND, clean_environment
+from tests.support.command import COMMAND, clean_environment, collective_ci
 
 LOG = "café\n[rank0]: RuntimeError: Connection closed by peer\n[rank1]: ValueError: bad shape\n"
 
@@ -54,6 +54,21 @@ def test_a_log_can_come_from_a_pipe(tmp_path):
 )
 def test_a_log_reads_the_same_however_it_was_saved(explain, data):
     assert explain(data, "--json") == explain(LOG.encode(), "--json")
+
+
+def test_a_faults_log_and_junit_files_give_the_fingerprint_of_its_verdict(explain, tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/test_ring.py").write_text(
+        "import pytest\nclass TestRing:\n"
+        "    @pytest.mark.parametrize('size', [1.5])\n    def test_sum(self, size): assert size == 2"
+    )
+    command = ["run", "--out", "out", "--", "pytest", "tests", "--junitxml=own.xml"]
+    collective_ci(*command, cwd=tmp_path, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
+    (verdict,) = tmp_path.glob("out/*/verdict.json")
+    (finding,) = json.loads(verdict.read_text())["findings"]
+    (log,) = verdict.parent.glob("logs/*.log")
+    for path in (log, verdict.with_name("junit.xml"), tmp_path / "own.xml"):
+        assert explain(path.read_bytes(), "--json")["fingerprint"] == finding["fingerprint"], path
 
 
 def test_an_empty_log_is_unknown(explain):

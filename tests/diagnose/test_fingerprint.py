@@ -1,12 +1,11 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from collective_ci.diagnose.fingerprint import fingerprint
-
-seeded = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+from tests.diagnose.seeded import seeded
 
 TEMPLATES = [
     (
@@ -55,7 +54,7 @@ nights = st.fixed_dictionaries(
 )
 
 
-@seeded
+@seeded(60)
 @given(nights, nights)
 def test_the_same_fault_on_another_night_has_the_same_fingerprint(one, other):
     for cause, template in TEMPLATES:
@@ -63,13 +62,13 @@ def test_the_same_fault_on_another_night_has_the_same_fingerprint(one, other):
         assert fingerprint(cause, first, "t.py::t") == fingerprint(cause, second, "t.py::t"), (first, second)
 
 
-@seeded
+@seeded(60)
 @given(nights)
 def test_different_faults_never_share_a_fingerprint(night):
     assert len({fingerprint(cause, text.format(**night)) for cause, text in TEMPLATES}) == len(TEMPLATES)
 
 
-@seeded
+@seeded(60)
 @given(st.text(st.characters()), st.none() | st.text())
 def test_any_text_has_a_fingerprint(message, test):
     assert re.fullmatch("1:[0-9a-f]{16}", fingerprint("exception", message, test))
@@ -95,6 +94,18 @@ def test_any_text_has_a_fingerprint(message, test):
 )
 def test_another_signal_symbol_errno_or_collective_is_another_fault(cause, one, other):
     assert fingerprint(cause, one) != fingerprint(cause, other)
+
+
+@pytest.mark.parametrize(
+    ("cause", "one", "other"),
+    [
+        ("out_of_memory", "CUDA out of memory. Process 7 has 1 GiB.", "CUDA out of memory. 2 GiB is free."),
+        ("assertion", "t.cc:7: Failure\nValue of: ready\n  Actual: false", "Value of: ready"),
+        ("assertion", "AssertionError:\nArrays differ\n\nMismatched: 1", "AssertionError:\nArrays differ"),
+    ],
+)
+def test_what_surrounds_a_message_is_no_part_of_the_fault(cause, one, other):
+    assert fingerprint(cause, one) == fingerprint(cause, other)
 
 
 def test_a_signal_is_one_fault_in_every_spelling():

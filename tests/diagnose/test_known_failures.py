@@ -3,7 +3,7 @@ import json
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from collective_ci.diagnose.known_failures import (
@@ -15,6 +15,7 @@ from collective_ci.diagnose.known_failures import (
 from collective_ci.errors import UsageError
 from collective_ci.model.patterns import glob_regex, matcher
 from collective_ci.model.verdict import Finding, TestResult
+from tests.diagnose.seeded import seeded
 
 TODAY = dt.date(2027, 1, 31)
 TEST = "tests/test_pg.py::TestPg::test_trace[a-1]"
@@ -64,7 +65,7 @@ def test_a_pattern_matches_whole_parts_of_an_id(pattern, test, matches):
     assert bool(re.fullmatch(glob_regex([pattern, "other*name*"]), test)) is matches
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@seeded(200)
 @given(
     *[
         st.lists(st.sampled_from(parts), max_size=6).map("".join)

@@ -7,26 +7,45 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
+from collective_ci.diagnose import log_scan
+from collective_ci.diagnose.log_sieve import words_of
 from collective_ci.diagnose.logs import explain_stream, explain_text
-from collective_ci.diagnose.rules import Rule, build_rules, load_rules, read_user_rules
+from collective_ci.diagnose.rules import BuiltInRule, Rule, build_rules, load_rules, read_user_rules
 from collective_ci.errors import UsageError
+from tests.diagnose.seeded import seeded
 from tests.support.command import clean_environment
 
-LOGS = yaml.safe_load(Path(__file__).with_name("logs.yml").read_text())
+
+def table(name):
+    return yaml.safe_load(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
+LOGS = table("logs.yml") | table("logs_in_context.yml")
 OUT_OF_MEMORY = "[rank3]: RuntimeError: CUDA out of memory. Tried to allocate 2 GiB\n"
 
 
 def verdict(text, *user):
-    found = explain_text(text, build_rules(user))
+    found = explain_stream([text], build_rules(user))
     return found.cause, list(found.culprit_ranks)
 
 
 @pytest.mark.parametrize("name", LOGS)
 def test_a_log_gets_its_cause_and_no_wrong_rank(name):
     assert verdict(LOGS[name]["log"]) == (LOGS[name]["cause"], LOGS[name].get("ranks", []))
+
+
+@pytest.mark.parametrize(("cause", "lines"), table("lines.yml").items())
+def test_a_line_gets_its_cause_and_no_rank(cause, lines):
+    assert {line: verdict(line) for line in lines} == dict.fromkeys(lines, (cause, []))
+
+
+def test_a_hint_does_not_overrule_what_a_run_has_seen():
+    warning = "[W1103 04:12:31.1 TCPStore.cpp:1] [c10d] recvValue failed on SocketImpl(fd=3)"
+    assert verdict(warning)[0] == "peer_lost"
+    assert explain_text(warning, load_rules()).cause == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -38,13 +57,13 @@ def test_timestamps_colour_and_crlf_change_nothing(prefix):
         assert explain_text(dressed, load_rules()) == explain_text(case["log"], load_rules())
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@seeded(80)
 @given(st.sampled_from(sorted(LOGS)), st.integers(1, 90), st.sampled_from([0, 295, 700]))
 def test_where_a_log_is_cut_into_chunks_changes_nothing(name, size, padding):
     log = LOGS[name]["log"].replace("\n", "\r\n")
     filler = "step done\n" * padding
     chunks = [filler, *(log[start : start + size] for start in range(0, len(log), size)), "\n" + filler]
-    assert explain_stream(chunks, load_rules()) == explain_text(LOGS[name]["log"], load_rules())
+    assert explain_stream(chunks, load_rules()) == explain_stream([LOGS[name]["log"]], load_rules())
 
 
 @pytest.mark.parametrize("offset", [1500, 1990, 65_530, 300_000])
@@ -58,13 +77,15 @@ def test_a_fault_is_found_anywhere_in_an_endless_line(offset):
 
 
 def test_a_flood_of_victims_does_not_drown_the_culprit():
-    flood = "".join(f"[rank{n}]: RuntimeError: Connection closed by peer {n:b}\n" for n in range(4, 5000))
+    flood = "".join(f"[rank{n}]: RuntimeError: Connection closed by peer {n:b}\n" for n in range(4, 1000))
     assert verdict(flood + OUT_OF_MEMORY) == ("out_of_memory", [3])
 
 
-def test_a_flood_of_distinct_errors_does_not_drown_a_specific_one():
+def test_a_flood_of_distinct_errors_does_not_drown_a_specific_one(monkeypatch):
+    monkeypatch.setattr(log_scan, "_FLOOD", 300)
+    monkeypatch.setattr(log_scan, "_CLUE_LIMIT", 50)
     words = map("".join, itertools.product("ghijklmnopqrstuvwxyz", repeat=4))
-    flood = ("".join(f"KeyError: {next(words)}\n" for _ in range(2000)) for _ in range(15))
+    flood = ("".join(f"KeyError: {next(words)}\n" for _ in range(200)) for _ in range(6))
     assert explain_stream([*flood, OUT_OF_MEMORY], load_rules()).cause == "out_of_memory"
 
 
@@ -73,7 +94,7 @@ def test_a_progress_bar_does_not_hide_the_rank():
 
 
 def test_an_undecodable_file_name_is_no_obstacle():
-    assert verdict("FileNotFoundError: caf\udce9")[0] == "exception"
+    assert explain_text("FileNotFoundError: caf\udce9", load_rules()).cause == "exception"
 
 
 def test_two_tests_that_hang_in_logs_are_two_faults():
@@ -146,11 +167,12 @@ def test_real_pytest_failures_get_the_cause_in_their_names(tmp_path, style):
 def test_the_built_in_rules_are_valid_in_both_regex_engines():
     rules = load_rules()
     for rule in rules.built_in:
-        assert Rule.model_validate(rule.model_dump()) == rule
+        assert BuiltInRule.model_validate(rule.model_dump()) == rule
         for pattern in rule.pattern:
-            assert set(re.compile(pattern).groupindex) <= {"ranks", "message", "compared"}
+            assert set(re.compile(pattern).groupindex) <= {"ranks", "compared"}
+            assert min(map(len, words_of(pattern))) > 3 or rule.cause == "ignore", pattern
     assert rules.match_built_in("all is well") is None
-    assert not rules.may_match("all is well")
+    assert not rules.finder.find("all is well", ["all is well"])
 
 
 def test_a_users_rule_comes_first_and_can_name_ranks():

@@ -38,7 +38,7 @@ def _rules(arguments: argparse.Namespace) -> Rules:
 
 def _explain_junit(path: Path, rules: Rules) -> tuple[Explanation, str | None]:
     """The first failed test that is not merely a victim."""
-    from collective_ci.diagnose.junit import read_junit
+    from collective_ci.diagnose.junit import pytest_id, read_junit
 
     best: tuple[Explanation, str] | None = None
     for case in read_junit(path):
@@ -46,12 +46,13 @@ def _explain_junit(path: Path, rules: Rules) -> tuple[Explanation, str | None]:
             continue
         found = explain_text(f"{case.details}\n\n{case.message}", rules)
         message = found.message or case.message.partition("\n")[0]
+        test = pytest_id(case) or case.id
         found = Explanation(
-            found.cause, found.culprit_ranks, message, fingerprint(found.cause, message, case.id)
+            found.cause, found.culprit_ranks, message, fingerprint(found.cause, message, test)
         )
         if found.cause not in ("peer_lost", "unknown"):
-            return found, case.id
-        best = best or (found, case.id)
+            return found, test
+        best = best or (found, test)
     return best or (
         dataclasses.replace(explain_text("", rules), message="No test in this file failed."),
         None,

@@ -5,6 +5,7 @@ Open issues are found by their fingerprints. Any change to what this module retu
 
 import hashlib
 import re
+from itertools import dropwhile
 
 from collective_ci.diagnose.log_lines import strip_colour, strip_prefixes
 from collective_ci.model.verdict import Cause
@@ -75,7 +76,14 @@ _REPLACEMENTS = [
         (r"[\[(]+ ?0,? ?[\])]+", "(0)"),
     )
 ]
+#: Messages whose other words change from night to night.
+_GIST = re.compile(
+    r"(?:CUDA|HIP|XPU|NPU|MPS backend) out of memory|Detected mismatch between collectives on ranks"
+    r"|Watchdog caught collective operation timeout: Work\w+\((?:SeqNum=\d+, )?OpType=\w+"
+    r"|DEADLINE_EXCEEDED: Deadline Exceeded"
+)
 _QUOTED = re.compile(r"(?<!\w)b?(?:'[^']*'|\"[^\"]*\")")
+_GOOGLETEST_PLACE = re.compile(r":\d+: Failure$")
 _GOOGLETEST_ID = re.compile(r"(?:\w+/)?(\w+)(?:/\d+(?=\.)|(?=\.\w+/))\.(\w+)(?:/\w+)?")
 
 
@@ -100,14 +108,21 @@ def signal_in(text: str) -> str | None:
 
 
 def _headline(message: str) -> str:
-    """The first line, and the next ones when it only announces them."""
+    """The first line, and each next one that the last only announces."""
     lines = [line for line in strip_colour(message[: 8 * _LINE_LIMIT]).splitlines() if line.strip()]
-    first, *rest = [strip_prefixes(line[:_LINE_LIMIT]).text.strip() for line in lines[:3]] or [""]
-    return " ".join([first, *rest]) if first.endswith((":", "Failure")) else first
+    texts = [strip_prefixes(line[:_LINE_LIMIT]).text.strip() for line in lines[:4]]
+    kept = []
+    for text in dropwhile(_GOOGLETEST_PLACE.search, texts):
+        kept.append(text)
+        if not text.endswith(":"):
+            break
+    return " ".join(kept)
 
 
 def _identity(cause: Cause, message: str) -> str:
     text = _headline(message)
+    if cause != "assertion" and (gist := _GIST.search(text)):
+        text = gist[0]
     if cause == "crash" and (signal := signal_in(text)):
         return f"SIG{signal}"
     numbers = [*_ERROR_NUMBER.findall(text), *_SIGNAL_NUMBER.findall(text), *map(str, _exit_codes(text))]

@@ -33,8 +33,9 @@ _FIRST_ELEMENT = re.compile(
     re.DOTALL,
 )
 
-_FAILED_STATES = {"fail", "failed", "failure", "error", "errored", "timeout", "crashed"}
-_SKIPPED_STATES = {"notrun", "skip", "skipped", "disabled", "suppressed", "ignored", "pending"}
+_FAILED_STATE = re.compile(r"fail|err|time[d_ -]*out|crash|abort|broken|kill|interrupt|cancel|incomplete")
+_SKIPPED_STATE = re.compile(r"not[_ ]?run|skip|disabled|suppressed|ignored|pending|filtered|untested")
+_PYTEST_PLACE = re.compile(r"^(\S+\.py):\d+", re.MULTILINE)
 _RETRIES = ("flakyFailure", "flakyError", "rerunFailure", "rerunError", "rerun")
 #: ctest counts these as failures, and writes them as skips.
 _CTEST_COULD_NOT_RUN = re.compile(
@@ -116,11 +117,11 @@ def _outcome(element: Element) -> tuple[CaseOutcome, list[Element]]:
     states = {element.get(name, "").lower() for name in ("status", "result")}
     failures = [result._elem for result in results if isinstance(result, Failure | Error)]
     skips = [result._elem for result in results if isinstance(result, Skipped)]
-    if failures or states & _FAILED_STATES:
+    if failures or any(map(_FAILED_STATE.match, states)):
         return "failed", failures
     if "notrun" in states and any(_CTEST_COULD_NOT_RUN.match(skip.get("message", "")) for skip in skips):
         return "failed", skips
-    if skips or states & _SKIPPED_STATES:
+    if skips or any(map(_SKIPPED_STATE.match, states)):
         return "skipped", skips
     retries = [child for child in element if child.tag in _RETRIES]
     return ("flaky" if retries else "passed"), retries
@@ -177,6 +178,16 @@ def _merge(earlier: ReportedCase, later: ReportedCase) -> ReportedCase:
     if earlier.outcome == later.outcome and later.details not in details:
         details = _shorten(f"{details}\n{later.details}")
     return worst.model_copy(update={"seconds": earlier.seconds + later.seconds, "details": details})
+
+
+def pytest_id(case: ReportedCase) -> str | None:
+    """pytest's own id of a test, which its JUnit files spell with dots."""
+    for file in filter(None, (case.file, *_PYTEST_PLACE.findall(case.details))):
+        module = f"{file.removesuffix('.py').replace('/', '.')}."
+        if file.endswith(".py") and case.id.startswith(module):
+            name, bracket, parameters = case.id.removeprefix(module).partition("[")
+            return f"{file}::{name.replace('.', '::')}{bracket}{parameters}"
+    return None
 
 
 def read_junit(path: Path) -> list[ReportedCase]:

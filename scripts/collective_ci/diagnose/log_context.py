@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from collective_ci.diagnose.log_lines import Line, strip_colour, strip_prefixes
 
@@ -26,13 +26,16 @@ _JOINING = re.compile(
     r"(?:File .*|\S+:\d+:),? in (?:init_process_group|_new_process_group_helper|_create_c10d_store"
     r"|\w*rendezvous\w*)$|File .*/jax/_src/distributed.py"
 )
-_TEST_ABOVE = re.compile(
-    r"^(?:_+ (?:ERROR at \w+ of )?|(?:FAIL|ERROR)(?: \[[\d.]+s\])?: |\s*File .*, in |\S+\.py::)"
-    r"(?:\w+(?:\.|::))*(test\w*)"
-    r"|^\[ RUN      \] (\S+)"
+_IMPORT = re.compile(r"\s+(?:import [\w.]+|from [\w.]+ import )")
+_INSTALLED = re.compile(r"(?:\s*File \")?\S*/(?:site|dist)-packages/")
+_COLLECTING = re.compile(r"_+ ERROR collecting ")
+_TEST_HEADING = re.compile(
+    r"(\S+\.py::[\w:]+)|\[ RUN      \] (\S+)"
+    r"|(?:_+ (?:ERROR at \w+ of )?|(?:FAIL|ERROR)(?: \[[\d.]+s\])?: )((?:\w+\.)*test\w*)"
 )
+_TEST_FRAME = re.compile(r"\s*File .*, in (test\w*)")
 _TEST_ENDED = re.compile(r"^\[ +(?:OK|FAILED|SKIPPED) +\]|\b(?:PASSED|SKIPPED)\b|^={5}")
-_TEST_IN_SUMMARY = re.compile(r"(?:FAILED|ERROR) \S+?::(?:\w+::)*(\w+)")
+_TEST_IN_SUMMARY = re.compile(r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?(\S+?\.py::[\w:]+)")
 _NEW_SECTION = re.compile(r"\s*(?:[-=_*]{5}|\[ +[A-Z]+ +\]|Traceback |File \"|Exception raised from|frame #)")
 
 
@@ -146,6 +149,20 @@ class Window:
                 break
         return False
 
+    def is_importing(self, index: int) -> bool:
+        """Whether this error was raised by importing a test module or an installed package."""
+        nearer = Line("")
+        for earlier in self.above(index):
+            if _COLLECTING.match(earlier.text) or (
+                _IMPORT.match(earlier.text) and _INSTALLED.match(nearer.text)
+            ):
+                return True
+            in_traceback = earlier.indent or earlier.raised or _PYTEST_PLACE.match(earlier.text)
+            if TRACEBACK in earlier.text or (earlier.text and not in_traceback):
+                break
+            nearer = earlier if earlier.text.strip("^~ ") else nearer
+        return False
+
     def owner(self, index: int) -> int | None:
         """The rank whose error a harness or torchrun is relaying here."""
         line = self[index]
@@ -166,16 +183,23 @@ class Window:
         return None
 
     def test(self, index: int) -> str | None:
-        """The name of the test that the line belongs to."""
+        """The test that the line belongs to, as fully as the lines above name it."""
         if self[index].summary:
-            named = _TEST_IN_SUMMARY.search(self.raw[index], 0, LINE_LIMIT)
-            return named[1] if named else None
-        for earlier in self.above(index):
-            if _TEST_ENDED.search(earlier.text):
+            return self.listed_test(index)
+        in_frame = None
+        for earlier in chain([self[index]], self.above(index)):
+            if earlier is not self[index] and _TEST_ENDED.search(earlier.text):
                 break
-            if named := _TEST_ABOVE.match(earlier.text):
-                return named[1] or named[2]
-        return None
+            if named := _TEST_HEADING.match(earlier.text):
+                return next(filter(None, named.groups()))
+            if named := _TEST_FRAME.match(earlier.text):
+                in_frame = named[1]
+        return in_frame
+
+    def listed_test(self, index: int) -> str | None:
+        """The id in a line of pytest's closing summary."""
+        named = _TEST_IN_SUMMARY.search(self.raw[index], 0, LINE_LIMIT)
+        return named[1] if named else None
 
     def details(self, index: int, count: int) -> list[str]:
         """The lines that go on with this one's message."""

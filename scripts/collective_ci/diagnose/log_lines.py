@@ -20,16 +20,19 @@ _PREFIX = re.compile(
             r"\[[A-Za-z][\w.:-]*\d\]:",
             # `srun --label`, MPICH's -prepend-rank, or the number of a test under `ctest -V`.
             r" {0,3}(?P<label>\d{1,5}): ",
+            r"\[(?P<petsc>\d{1,7})\](?=PETSC ERROR)",
             r"\[\d{1,5}\] ?(?!:)",
             # NCCL's host, process, thread, device and place.
             r"[\w.-]+:\d+:\d+ \[\d+\] (?:\S+:\d+ )?",
             # pdsh, Ray and vLLM, glog, Open MPI's host and pid, act.
             r"(?:\d{1,3}(?:\.\d{1,3}){3}|(?!\S*\.so\b)[a-z][a-z.-]*\d[a-z\d.-]*|localhost): ",
-            r"\([\w.<> -]+ pid=\d+[^)]*\) ",
+            r"\((?:[\w.<>= -]+ )?pid=\d+[^)]*\) ",
             rf"\[?E\d{{3,4}} {_TIME}(?: +\d+)? \S+:\d+\] ?",
             rf"ERROR \d\d-\d\d {_TIME} \[?\S+:\d+\] ",
             r"\[[\w.-]+: ?\d+(?: ?:\d+: ?\d+)?\] ",
             r"\[[^\]]+/[^\]]+\] +\| ",
+            # kubectl and Docker Compose.
+            r"\[pod/[^\]]+\] |[a-z][\w.-]*[-_]\d+ +\| ",
             # A member of an exception group, and pytest's summary.
             r" *\| ",
             r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?\S+\.py(?:::[^\s\[]+(?:\[.*?\])?)? - (?P<summary>)",
@@ -37,6 +40,9 @@ _PREFIX = re.compile(
         )
     )
 )
+
+RANK_TAG = re.compile(r"\[rank\d{1,7}\]:|\[\d+,\d{1,7}\]<std(?:out|err)>:")
+_TELLING = re.compile(r"(?i:error|exception|fail|fault|signal|timeout|timed out)|NCCL WARN")
 
 
 class Line(NamedTuple):
@@ -60,14 +66,25 @@ def strip_colour(text: str) -> str:
     return _COLOUR.sub("", text) if "\x1b" in text else text
 
 
-def strip_prefixes(text: str) -> Line:
+def _start(text: str) -> int:
+    """A progress bar, a log collector's label or another rank's half line may stand before a rank's tag."""
     start = 0
+    if "[rank" in text or "<std" in text:
+        for tag in RANK_TAG.finditer(text):
+            if _TELLING.search(text, start, tag.start()) or "E   " in text[start : tag.start()]:
+                break
+            start = tag.start()
+    return start
+
+
+def strip_prefixes(text: str) -> Line:
+    start = _start(text)
     found: dict[str, str] = {}
     while (prefix := _PREFIX.match(text, start)) and prefix.end() > start:
         start = prefix.end()
         if prefix.lastgroup:
             found[prefix.lastgroup] = prefix[prefix.lastgroup]
-    rank, label = found.get("torch") or found.get("mpi"), found.get("label")
+    rank, label = found.get("torch") or found.get("mpi") or found.get("petsc"), found.get("label")
     return Line(
         text[start:].rstrip(),
         int(rank) if rank else None,

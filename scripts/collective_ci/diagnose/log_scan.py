@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import compress
 
 from collective_ci.diagnose.log_context import LINE_LIMIT, REACH, TRACEBACK, Window
-from collective_ci.diagnose.log_lines import strip_colour
-from collective_ci.diagnose.rules import Level, Rule, Rules
+from collective_ci.diagnose.log_lines import RANK_TAG, strip_colour
+from collective_ci.diagnose.rules import BuiltInRule, Level, Rule, Rules
 from collective_ci.model.verdict import Cause
 
 _MESSAGE_LIMIT = 500
@@ -28,7 +27,7 @@ _NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception): ")
 _SKIP = re.compile(r"(?:[\w.]+\.)?(?:SkipTest|Skipped|XFailed)\b")
 _NETWORK = re.compile(r"(?i)gloo|socket|connect|address|host|timed? ?out|deadline|DistStore|DistNetwork")
 _NOT_NETWORK = re.compile(r"(?:Value|Type|Attribute|Name|Key)Error")
-_RAISED = Rule.model_construct(cause="exception", pattern=(), level="failure")
+_RAISED = BuiltInRule.model_construct(cause="exception", pattern=(), level="failure")
 #: NCCL's watchdog counts ranks within a group, so only the default group names a rank.
 _SPEAKER = re.compile(r"\[(?:PG (?:ID )?0 (?:PG GUID 0(?:\(default_pg\))? )?)?Rank (\d{1,7})\]")
 _UNCAUGHT = re.compile(r"what\(\):|terminated with exception|terminate called|^F\d{4} |Terminating process")
@@ -50,6 +49,8 @@ class Clue:
     by_user: bool = False
     chained: bool = False
     """Raised while the exception above it was being handled, or a detail of the assertion above it."""
+    reported: bool = False
+    """pytest shows it as a test's failure, ahead of the output that led to it."""
     aborts: bool = False
     """The process ends itself with SIGABRT after this line."""
 
@@ -103,15 +104,37 @@ def _fails_to_join(window: Window, index: int) -> bool:
     return bool(_NETWORK.search(text)) and not _NOT_NETWORK.match(text) and window.is_joining(index)
 
 
+def _speaker(window: Window, index: int) -> int | None:
+    line = window[index]
+    if RANK_TAG.search(line.text):  # Two ranks wrote at once.
+        return None
+    speaker = window.owner(index) if line.rank is None else line.rank
+    if speaker is None and (tag := _SPEAKER.search(line.text)):
+        return int(tag[1])
+    return speaker
+
+
+def _meaning(window: Window, index: int, rule: Rule) -> tuple[Cause, Level]:
+    """Where an error was raised can say more than its words."""
+    assert rule.cause != "ignore"
+    if rule.cause in ("exception", "collective_timeout") and _fails_to_join(window, index):
+        return "rendezvous", "wait"
+    if rule.cause == "exception" and rule.level == "failure" and window.is_importing(index):
+        return "import_error", "failure"
+    return rule.cause, rule.level
+
+
 class Scanner:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._shapes: Counter[int] = Counter()
         self._clues_by_rule: Counter[int] = Counter()
-        self._sieve = rules.may_match
+        self._finder = rules.finder
         self._judged = 0
         self._saw_srun = False
         self.saw_torchrun = False
+        self.failed_tests: set[str] = set()
+        """The ids that pytest's summary lists."""
 
     @property
     def labels_are_ranks(self) -> bool:
@@ -138,16 +161,14 @@ class Scanner:
 
     def _candidates(self, batch: str, lines: list[str], offset: int) -> list[int]:
         rules = self._rules
-        indexes = range(len(lines))
         if self._judged > _FLOOD:
-            self._sieve, self._judged = rules.narrow_sieve(self._is_still_wanted), 0
-        found = list(compress(indexes, map(self._sieve, lines))) if self._sieve(batch) else []
-        if rules.user:
-            found = sorted({*found, *rules.user_candidates(batch, lines)})
-        return [offset + index for index in found if self._is_news(lines[index])]
+            self._finder, self._judged = rules.narrow_finder(self._is_still_wanted), 0
+        found = self._finder.find(batch, lines, self._is_news)
+        found |= {index for index in set(rules.user_candidates(batch, lines)) if self._is_news(lines[index])}
+        return sorted(offset + index for index in found)
 
     def _is_still_wanted(self, rule: Rule) -> bool:
-        specific = rule.cause != "exception" and rule.level != "echo"
+        specific = rule.cause != "exception" and rule.level not in ("echo", "hint")
         return specific and self._clues_by_rule[id(rule)] < _CLUE_LIMIT
 
     def _is_news(self, line: str) -> bool:
@@ -164,6 +185,8 @@ class Scanner:
             line = window[index]
             self._saw_srun |= line.text.startswith("srun: ") and line.label is None
             self.saw_torchrun |= "local_rank" in line.text or "ChildFailedError" in line.text
+            if len(self.failed_tests) < _CLUE_LIMIT and (test := window.listed_test(index)):
+                self.failed_tests.add(test)
             if clue := self._judge(window, index, index in raised or window.opens_pytest_error(index)):
                 yield clue
 
@@ -178,7 +201,7 @@ class Scanner:
         for start in range(LINE_LIMIT - _OVERLAP, len(raw), LINE_LIMIT - 2 * _OVERLAP):
             piece = raw[start : start + LINE_LIMIT]
             found = rules.match_user(piece) or (
-                rules.match_built_in(piece) if rules.may_match(piece) else None
+                rules.match_built_in(piece) if rules.finder.find(piece, [piece]) else None
             )
             if found and found[0].cause != "ignore":
                 return found
@@ -197,22 +220,18 @@ class Scanner:
             return None
         self._clues_by_rule[id(rule)] += 1
         line = window[index]
-        speaker = window.owner(index) if line.rank is None else line.rank
-        if speaker is None and (tag := _SPEAKER.search(line.text)):
-            speaker = int(tag[1])
-        by_user = rule in self._rules.user
-        cause, level = rule.cause, rule.level
-        if cause in ("exception", "collective_timeout") and not by_user and _fails_to_join(window, index):
-            cause, level = "rendezvous", "wait"
+        by_user = not isinstance(rule, BuiltInRule)
+        cause, level = (rule.cause, rule.level) if by_user else _meaning(window, index, rule)
         return Clue(
             cause=cause,
             level="echo" if line.summary else level,
             message=_message(window, index, match),
             named=parse_ranks(match.groupdict().get("ranks") or ""),
-            speaker=speaker,
+            speaker=_speaker(window, index),
             label=line.label,
             test=window.test(index),
             by_user=by_user,
             chained="compared" in match.groupdict() or window.is_chained(index),
+            reported=line.raised,
             aborts=bool(_UNCAUGHT.search(line.text)),
         )

@@ -27,8 +27,7 @@ class Explanation:
     fingerprint: str
 
 
-def _gather(chunks: Iterable[str], rules: Rules) -> list[Clue]:
-    scanner = Scanner(rules)
+def _gather(chunks: Iterable[str], scanner: Scanner) -> list[Clue]:
     clues = list(scanner.clues(chunks))
     if scanner.saw_torchrun:
         return [replace(clue, named=()) if clue.message.startswith("srun: ") else clue for clue in clues]
@@ -60,24 +59,44 @@ def _without_chains(clues: Sequence[Clue]) -> list[Clue]:
     return kept
 
 
+def _is_kill(clue: Clue) -> bool:
+    return clue.cause == "crash" and clue.level == "killed" and signal_in(clue.message) == "KILL"
+
+
+def _without_clean_up(clues: Sequence[Clue]) -> Sequence[Clue]:
+    """A launcher kills the other ranks after one has exited. A lost peer shows that the kill came first."""
+    ends = [clue for clue in clues if _ranks(clue) and (clue.cause == "unknown" or _is_kill(clue))]
+    if not ends or any(clue.cause in _WAITED for clue in clues):
+        return clues
+    # torchrun lists the first failure last.
+    first = ends[-1] if any(clue.message.startswith("exitcode") for clue in ends) else ends[0]
+    return clues if _is_kill(first) else [clue for clue in clues if not (_is_kill(clue) and _ranks(clue))]
+
+
 def _without_consequences(clues: Sequence[Clue]) -> list[Clue]:
     """Leave out what a victim does after it has given up, and rank an abort below its reason."""
     kept = []
     victims: set[int | None] = set()
-    aborted = any(clue.aborts for clue in clues)
-    for clue in _without_chains(clues):
+    aborted = any(clue.aborts and clue.level not in ("echo", "hint") for clue in clues)
+    timed_out = False
+    for clue in _without_chains(_without_clean_up(clues)):
         follows = clue.cause in (*_GENERAL, "crash") and not clue.by_user
         if follows and _ranks(clue) and victims.issuperset(_ranks(clue)):
             continue
-        if clue.cause in _WAITED:
+        # What the ranks waited for came before their timeout.
+        if follows and timed_out and clue.cause == "exception" and not _ranks(clue):
+            continue
+        if clue.cause in _WAITED and clue.level != "hint":
             victims.add(clue.speaker)
+        timed_out |= clue.cause == "collective_timeout" and clue.level == "wait" and not clue.reported
         explained = aborted and clue.level == "killed" and signal_in(clue.message) == "ABRT"
         kept.append(replace(clue, level="echo") if explained else clue)
     return kept
 
 
 def _best(clues: Sequence[Clue]) -> Clue:
-    best = min(clues, key=lambda clue: (_LEVELS.index(clue.level), not clue.by_user, clue.cause == "unknown"))
+    telling = [clue for clue in clues if clue.cause != "unknown" or clue.by_user]
+    best = min(telling or clues, key=lambda clue: (_LEVELS.index(clue.level), not clue.by_user))
     if best.level in ("wait", "limit") and not best.by_user:
         # A kill after a timeout is the clean-up. One before it is what the others waited for.
         first = next(clue for clue in clues if clue.level in ("wait", "limit", "killed"))
@@ -112,7 +131,7 @@ def _culprits(best: Clue, clues: Sequence[Clue], everything: Sequence[Clue]) -> 
         waiting = {clue.speaker for clue in everything if clue.cause == best.cause}
         return next(iter(blamed)) if len(blamed) == 1 and waiting.isdisjoint(*blamed) else ()
     peers = [clue for clue in alike if clue.level == best.level]
-    if best.cause == "unknown" or best.level in ("victim", "echo"):
+    if best.cause == "unknown" or best.level in ("victim", "echo", "hint"):
         return _sole(rank for clue in peers for rank in clue.named) if best.cause != "unknown" else ()
     if ranks := [rank for clue in peers for rank in _ranks(clue)]:
         return _sole(ranks) if _ranks(best) or best.cause not in _GENERAL or _repeats(best, peers) else ()
@@ -130,17 +149,28 @@ def _repeats(best: Clue, clues: Sequence[Clue]) -> bool:
     return any(_ranks(clue) and _same_fault(clue, best) for clue in clues)
 
 
-def explain_stream(chunks: Iterable[str], rules: Rules) -> Explanation:
+def _whole_id(name: str | None, ids: Iterable[str]) -> str | None:
+    """A verdict knows a test by its whole id, which pytest shows only in its summary."""
+    ending = f"::{name}".replace(".", "::")
+    whole = [test for test in ids if test.endswith(ending)]
+    return whole[0] if len(whole) == 1 else name
+
+
+def explain_stream(chunks: Iterable[str], rules: Rules, *, hints: bool = True) -> Explanation:
     """Explain a log of any size, which may be cut into chunks anywhere."""
-    everything = _gather(chunks, rules)
+    scanner = Scanner(rules)
+    everything = [clue for clue in _gather(chunks, scanner) if hints or clue.level != "hint"]
     clues = _without_consequences(everything)
     if not clues:
         return Explanation("unknown", (), "", fingerprint("unknown", ""))
     best = _best(clues)
     culprits = _culprits(best, clues, everything)
-    return Explanation(best.cause, culprits, best.message, fingerprint(best.cause, best.message, best.test))
+    test = _whole_id(best.test, scanner.failed_tests)
+    return Explanation(best.cause, culprits, best.message, fingerprint(best.cause, best.message, test))
 
 
 def explain_text(text: str, rules: Rules) -> Explanation:
+    """Explain one failure's text. A run has seen how it ended, which no hint may overrule."""
     # File names that are not UTF-8 leave lone surrogates in a traceback.
-    return explain_stream([text if text.isascii() else text.encode(errors="replace").decode()], rules)
+    clean = text if text.isascii() else text.encode(errors="replace").decode()
+    return explain_stream([clean], rules, hints=False)

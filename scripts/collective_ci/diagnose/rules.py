@@ -1,4 +1,4 @@
-"""The rules that give a line of a log its cause: the user's, then those in rules.yml."""
+"""The rules that give a line of a log its cause: the user's, then those in rule_table/."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -9,24 +9,21 @@ from typing import Annotated, Literal
 
 import yaml
 from pydantic import BeforeValidator, Field, TypeAdapter
-from pydantic_core import SchemaValidator, core_schema
 
 from collective_ci.diagnose.log_lines import strip_prefixes
+from collective_ci.diagnose.log_sieve import Sieve, pattern_sieve, word_sieve
 from collective_ci.model.config.base import Regex, Section, listed
 from collective_ci.model.config.document import read_yaml
 from collective_ci.model.verdict import Cause
 
 #: How near a line is to the start of the trouble, nearest first.
-Level = Literal["root", "failure", "wait", "limit", "killed", "victim", "echo"]
+Level = Literal["root", "failure", "wait", "limit", "killed", "victim", "echo", "hint"]
 
-_BUILT_IN = Path(__file__).with_name("rules.yml")
-#: Lines that lead to an exception, whatever it is called.
-_LEADS = (r"Traceback \(most recent call last\)", r"(?m:(?:^|[ :])E   )", "srun: |local_rank: ")
-# What Rust's engine lacks or is slow at. Leaving it out only lets more lines through.
-_LOOSENINGS = (
-    (r"\(\?<?[!=](?:\\.|[^()\\]|\((?:\\.|[^()\\])*\))*\)|\\b|(?<![\[\\])\^|(?<!\\)\$", ""),
-    (r"\(\?P<\w+>", "(?:"),
-)
+_BUILT_IN = Path(__file__).with_name("rule_table")
+#: Lines that tell which launcher ran, or a test's whole id.
+_CONTEXT = ("srun: |local_rank: ", r"(?:FAILED|ERROR) (?:\[[\d.]+s\] )?\S+\.py::")
+#: And those that lead to an exception, whatever it is called.
+_LEADS = (*_CONTEXT, r"Traceback \(most recent call last\)", r"(?:\A|\s|:)E   ")
 
 
 class Rule(Section):
@@ -39,41 +36,52 @@ class Rule(Section):
     """Among the lines of a log, the one at the highest level gives the cause."""
 
 
-def _loosen(pattern: str) -> str:
-    for unwanted, replacement in _LOOSENINGS:
-        pattern = re.sub(unwanted, replacement, pattern)
-    # Unicode classes make the automaton many times larger.
-    return pattern.replace(r"\w", "[0-9A-Za-z_]").replace(r"\d", "[0-9]")
+class BuiltInRule(Rule):
+    about: Regex | None = None
+    """What the line must also hold."""
 
 
-def _sieve(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """Whether any pattern may match a text. pydantic's engine, Rust's, tries them all in one pass."""
-    schema = core_schema.str_schema(pattern="|".join(f"(?:{_loosen(pattern)})" for pattern in patterns))
-    return SchemaValidator(schema).isinstance_python
+class Finder:
+    """Finds the lines that some of the built-in rules may match."""
+
+    def __init__(self, sieves: Sequence[tuple[Sequence[str], Sieve]]) -> None:
+        self._words = word_sieve(pattern for patterns, _ in sieves for pattern in patterns)
+        self._sieves = [sieve for _, sieve in sieves]
+
+    def find(self, text: str, lines: Sequence[str], wanted: Callable[[str], bool] = bool) -> set[int]:
+        """`lines` are those of `text`."""
+        lower = text.lower()
+        if not self._words(lower):
+            return set()
+        likely = compress(count(), map(self._words, lower.split("\n")))
+        kept = {index: lines[index] for index in likely if wanted(lines[index])}
+        together = "\n".join(kept.values())
+        sieves = (sieve for sieve in self._sieves if sieve(together))
+        return {index for sieve in sieves for index in compress(kept, map(sieve, kept.values()))}
 
 
 class Rules:
-    def __init__(self, user: Sequence[Rule], built_in: Sequence[Rule]) -> None:
+    def __init__(self, user: Sequence[Rule], built_in: Sequence[BuiltInRule]) -> None:
         self.user = tuple(user)
         self.built_in = tuple(built_in)
         self._user_patterns = [(rule, re.compile(pattern)) for rule in user for pattern in rule.pattern]
 
     @cached_property
-    def _sieves(self) -> list[tuple[Rule, Callable[[str], bool]]]:
-        return [(rule, _sieve(rule.pattern)) for rule in self.built_in]
+    def _sieves(self) -> list[tuple[BuiltInRule, Sieve]]:
+        return [(rule, pattern_sieve(rule.pattern)) for rule in self.built_in]
 
     @cached_property
-    def may_match(self) -> Callable[[str], bool]:
-        """A quick test, of one line or of many, that is never false where a built-in rule gives a cause."""
-        patterns = [pattern for rule in self.built_in if rule.cause != "ignore" for pattern in rule.pattern]
-        return _sieve([*patterns, *_LEADS])
+    def finder(self) -> Finder:
+        """For every line that a built-in rule gives a cause, or that says something about one."""
+        return Finder([*self._telling(lambda rule: True), (_LEADS, pattern_sieve(_LEADS))])
 
-    def narrow_sieve(self, wanted: Callable[[Rule], bool]) -> Callable[[str], bool]:
-        """Like `may_match`, for some of the rules."""
-        rules = [rule for rule in self.built_in if rule.cause != "ignore" and wanted(rule)]
-        return (
-            _sieve([pattern for rule in rules for pattern in rule.pattern]) if rules else lambda text: False
-        )
+    def narrow_finder(self, wanted: Callable[[Rule], bool]) -> Finder:
+        return Finder([*self._telling(wanted), (_CONTEXT, pattern_sieve(_CONTEXT))])
+
+    def _telling(self, wanted: Callable[[Rule], bool]) -> list[tuple[Sequence[str], Sieve]]:
+        return [
+            (rule.pattern, sieve) for rule, sieve in self._sieves if rule.cause != "ignore" and wanted(rule)
+        ]
 
     def user_candidates(self, text: str, lines: Sequence[str]) -> Iterator[int]:
         """The lines of a text that a user's rule may match."""
@@ -96,7 +104,9 @@ class Rules:
     def match_built_in(self, text: str, *, raised: bool = False) -> tuple[Rule, re.Match[str]] | None:
         """A line that is known to have been raised is an error even if it reads like a warning."""
         for rule, sieve in self._sieves:
-            if sieve(text) and not (raised and rule.cause == "ignore"):
+            if raised and (rule.cause == "ignore" or rule.level == "hint"):
+                continue
+            if sieve(text) and (rule.about is None or re.search(rule.about, text)):
                 for pattern in rule.pattern:
                     if match := re.search(pattern, text):
                         return rule, match
@@ -111,10 +121,11 @@ def read_user_rules(path: Path) -> tuple[Rule, ...]:
 @lru_cache(maxsize=16)
 def _build(user: tuple[Rule, ...]) -> Rules:
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    entries = yaml.load(_BUILT_IN.read_text(encoding="utf-8"), loader)
+    files = sorted(_BUILT_IN.glob("*.yml"))
+    entries = [entry for file in files for entry in yaml.load(file.read_text(encoding="utf-8"), loader)]
+    fields = (entry | {"pattern": tuple(entry["pattern"])} for entry in entries)
     # The tests validate these. Doing so here would compile hundreds of patterns on every start.
-    built_in = [Rule.model_construct(**entry | {"pattern": tuple(entry["pattern"])}) for entry in entries]
-    return Rules(user, built_in)
+    return Rules(user, [BuiltInRule.model_construct(**entry) for entry in fields])
 
 
 def build_rules(user: Sequence[Rule] = ()) -> Rules:

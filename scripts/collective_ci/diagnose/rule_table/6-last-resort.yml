@@ -1,0 +1,44 @@
+# Lines that say little, for a log in which no other line says more.
+
+# An error behind a prefix that is not known, or whose first line is missing.
+- cause: assertion
+  level: echo
+  pattern:
+    - '\bAssertionError(?:: |:?$)|^Mismatched elements: \d|^(?:Tensor-likes|Scalars|Arrays) are not (?:close|equal|almost)'
+- cause: exception
+  level: echo
+  pattern:
+    - '\b[A-Z]\w*(?:Error|Exception): |terminate called after throwing|\bpanicked at '
+
+- cause: install
+  level: echo
+  pattern:
+    - 'ERROR: (?:Failed building wheel|Failed to build|No matching distribution|Could not find a version|ResolutionImpossible)'
+    - 'ERROR: (?:Cannot install|Could not install packages|THESE PACKAGES DO NOT MATCH THE HASHES|\S+ is not a supported wheel)'
+    - 'No solution found when resolving|[×:] Failed to (?:build|download|fetch|prepare distributions)|Hash mismatch for'
+    - 'error: (?:subprocess-exited-with-error|metadata-generation-failed)|doesn.t have a source distribution or wheel'
+
+- cause: launcher
+  level: echo
+  pattern:
+    - '^\[mpiexec@\S+\] .*(?:failed|[Ee]rror)|\b(?:ORTE_ERROR_LOG|PRTE ERROR|PMIX ERROR): |error: +mpi/pmi'
+    - '^(?:srun|sbatch|salloc): (?:error|fatal): (?!.*(?:\btasks? [\d,-]+: |Timed out waiting for job step))'
+
+- cause: import_error
+  level: hint
+  pattern:
+    - '^ImportError while (?:importing test module|loading conftest)'
+
+- cause: launcher
+  level: hint
+  pattern:
+    - '^\[(?:proxy|bstrap):[\d:]+@\S+\] .*(?:failed|error)|^(?:mpirun|mpiexec|aprun|jsrun|flux-\w+)\S*: (?:[Ee]rror|ERROR)'
+    - 'python[\d.]*: can.t open file '
+
+# A library says that it has given up.
+- cause: exception
+  level: hint
+  pattern:
+    - '\b(?:UCX|UCC|PETSC) +ERROR\b(?!: Caught signal number 15)|\bFATAL(?: ERROR)?\b[]:]|\b(?:Fatal error|FATAL ERROR)\b'
+    - '\(synd 0x\w+ vend |^Read -1, expected \d+, errno'
+    - 'NCCL WARN (?!.*(?:Missing "|NUMA|deprecated|ignored|instead))'
