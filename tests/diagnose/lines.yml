@@ -1,6 +1,7 @@
 # Model-written and model-labelled lines, in the libraries' formats, under the cause that each gives alone.
 
 rendezvous:
+  - "torch.distributed.DistNetworkError: Failed to connect to the master"
   - "RuntimeError: The server socket has failed to bind to [::1]:29500 (errno: 99 - Cannot assign requested address)."
   - "socket.gaierror: [Errno -2] Name or service not known"
   - "TimeoutError: the workers timed out trying to join the group"

@@ -111,3 +111,20 @@ PETSc's prefix is a rank:
   log: |
     [3]PETSC ERROR: Caught signal number 11 SEGV: Segmentation Violation
     [0]PETSC ERROR: Caught signal number 15 Terminate
+the watchdog's abort follows from its last words:
+  cause: collective_timeout
+  log: |
+    [E ProcessGroupNCCL.cpp:325] Some NCCL operations have failed or timed out.
+    Fatal Python error: Aborted
+any error in making the store is one of the rendezvous:
+  cause: rendezvous
+  log: |
+    Traceback (most recent call last):
+      File "/v/torch/distributed/rendezvous.py", line 9, in _create_c10d_store
+        return TCPStore(
+    RuntimeError: Interrupted system call
+a worker that the time limit ended is not the cause:
+  cause: hang
+  log: |
+    slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***
+    RuntimeError: DataLoader worker (pid 3) is killed by signal: Terminated.

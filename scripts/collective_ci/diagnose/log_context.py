@@ -22,10 +22,6 @@ _OWNER_ABOVE = re.compile(
     r"|^\s*rank\s+: (\d{1,7}) \(local_rank|^=   RANK (\d{1,7}) PID"
 )
 _OWNER_BELOW = re.compile(r"\s*exiting process (\d{1,7}) with exit code")
-_JOINING = re.compile(
-    r"(?:File .*|\S+:\d+:),? in (?:init_process_group|_new_process_group_helper|_create_c10d_store"
-    r"|\w*rendezvous\w*)$|File .*/jax/_src/distributed.py"
-)
 _IMPORT = re.compile(r"\s+(?:import [\w.]+|from [\w.]+ import )")
 _INSTALLED = re.compile(r"(?:\s*File \")?\S*/(?:site|dist)-packages/")
 _COLLECTING = re.compile(r"_+ ERROR collecting ")
@@ -140,10 +136,10 @@ class Window:
     def is_ignored_by_python(self, index: int) -> bool:
         return bool(_IGNORED.match(next(self._before_traceback(index), Line("")).text))
 
-    def is_joining(self, index: int) -> bool:
-        """Whether the traceback that this line ends passes through the making of a process group."""
+    def passes_through(self, index: int, frame: re.Pattern[str]) -> bool:
+        """Whether the traceback that this line ends has such a frame."""
         for earlier in self.above(index):
-            if _JOINING.match(earlier.text.lstrip()):
+            if frame.match(earlier.text.lstrip()):
                 return True
             if TRACEBACK in earlier.text or (earlier.text and not earlier.indent):
                 break

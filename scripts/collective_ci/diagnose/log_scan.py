@@ -27,10 +27,22 @@ _NAMED_ERROR = re.compile(r"(?<![\w.])[\w.]*(?:Error|Exception): ")
 _SKIP = re.compile(r"(?:[\w.]+\.)?(?:SkipTest|Skipped|XFailed)\b")
 _NETWORK = re.compile(r"(?i)gloo|socket|connect|address|host|timed? ?out|deadline|DistStore|DistNetwork")
 _NOT_NETWORK = re.compile(r"(?:Value|Type|Attribute|Name|Key)Error")
+_IN_FUNCTION = r"(?:File .*|\S+:\d+:),? in "
+#: Frames in which any error is one of the rendezvous, and those in which a network's error is.
+_MEETING = re.compile(
+    rf"{_IN_FUNCTION}(?:_create_(?:c10d|tcp)_store|\w+_rendezvous_handler|next_rendezvous)$"
+)
+_JOINING = re.compile(
+    rf"{_IN_FUNCTION}(?:init_process_group|_new_process_group_helper|_create_c10d_store|\w*rendezvous\w*)$"
+    r"|File .*/jax/_src/distributed.py"
+)
 _RAISED = BuiltInRule.model_construct(cause="exception", pattern=(), level="failure")
 #: NCCL's watchdog counts ranks within a group, so only the default group names a rank.
 _SPEAKER = re.compile(r"\[(?:PG (?:ID )?0 (?:PG GUID 0(?:\(default_pg\))? )?)?Rank (\d{1,7})\]")
-_UNCAUGHT = re.compile(r"what\(\):|terminated with exception|terminate called|^F\d{4} |Terminating process")
+_UNCAUGHT = re.compile(
+    r"what\(\):|terminated with exception|terminate called after|^F\d{4} |Terminating process"
+    r"|detected by watchdog|Some NCCL operations have failed"
+)
 _ANNOUNCES = re.compile(r"(?::|: Failure|are not (?:close|equal)!|^AssertionError)$")
 
 
@@ -101,7 +113,9 @@ def _message(window: Window, index: int, match: re.Match[str]) -> str:
 
 def _fails_to_join(window: Window, index: int) -> bool:
     text = window[index].text.lstrip()
-    return bool(_NETWORK.search(text)) and not _NOT_NETWORK.match(text) and window.is_joining(index)
+    if _NOT_NETWORK.match(text):
+        return False
+    return window.passes_through(index, _JOINING if _NETWORK.search(text) else _MEETING)
 
 
 def _speaker(window: Window, index: int) -> int | None:

@@ -77,7 +77,7 @@ def _without_consequences(clues: Sequence[Clue]) -> list[Clue]:
     """Leave out what a victim does after it has given up, and rank an abort below its reason."""
     kept = []
     victims: set[int | None] = set()
-    aborted = any(clue.aborts and clue.level not in ("echo", "hint") for clue in clues)
+    aborted = any(clue.aborts for clue in clues)
     timed_out = False
     for clue in _without_chains(_without_clean_up(clues)):
         follows = clue.cause in (*_GENERAL, "crash") and not clue.by_user
@@ -88,7 +88,7 @@ def _without_consequences(clues: Sequence[Clue]) -> list[Clue]:
             continue
         if clue.cause in _WAITED and clue.level != "hint":
             victims.add(clue.speaker)
-        timed_out |= clue.cause == "collective_timeout" and clue.level == "wait" and not clue.reported
+        timed_out |= clue.level == "wait" and "time" in clue.message.lower() and not clue.reported
         explained = aborted and clue.level == "killed" and signal_in(clue.message) == "ABRT"
         kept.append(replace(clue, level="echo") if explained else clue)
     return kept

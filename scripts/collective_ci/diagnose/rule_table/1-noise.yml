@@ -70,7 +70,10 @@
   level: hint
   pattern:
     - 'This thread has been waiting for .* may be stuck|^Stalled (?:ranks|ops):'
-    - '(?:either an error or timeout\)|failure) detected by watchdog at work'
+- cause: launcher
+  level: hint
+  pattern:
+    - 'step creation (?:temporarily|still) disabled'
 - cause: disk_full
   level: hint
   pattern:

@@ -20,7 +20,7 @@
     - '(?i:address (?:is )?(?:already )?in use)|\bEADDRINUSE\b|Only one usage of each socket address'
     - '[Pp]ort \S* ?(?:is )?(?:already (?:in use|used|allocated|occupied|taken|bound)|in use|occupied)'
     - 'The server socket has failed to (?:listen|bind)'
-    - 'Failed to add port to server|(?:Failed to|Could not) start g?RPC server|Failed to bind to address'
+    - 'Failed to add port to server|(?:Failed to|Could not) start g?RPC server|Failed to bind to address|No address added out of total'
 
 - cause: import_error
   pattern:

@@ -23,7 +23,7 @@
   pattern:
     # c10d
     - 'Ranks? (?P<ranks>\d+(?:, \d+)*) failed to pass monitoredBarrier|timed out in monitoredBarrier'
-    - 'Watchdog caught collective operation timeout|ran for \d+ milliseconds before timing out'
+    - 'Watchdog caught collective|ran for \d+ milliseconds before timing out'
     - '\[(?P<ranks>[\d, ]+)\] finished collective #\d+, but didn.t join'
     - 'timed out in call to wait\(\)|Work\w+\(.*\) timed out|Timeout at NCCL work|Caught collective operation timeout'
     - 'Operation timed out!|NCCL (?:timeout|operation timed out)\b(?! (?:to|is|set|of|=))|Timed out waiting on exit barrier'
@@ -70,26 +70,31 @@
     - 'Error: network \w+ not found|error encountered when getting address info'
     # XLA
     - 'GetKeyValue\(\) timed out|DEADLINE_EXCEEDED.*(?:RegisterTask|[Cc]onnect)|Getting (?:local|global) topolog\w+ failed'
-    - 'cluster registration failed|failed to register with the leader|Connect\(\) (?:timed out|failed after)'
+    - 'cluster registration failed|failed to register with the leader|Connect\(\) (?:timed out|failed after)|failed to connect to all addresses'
     # MPI and UCX
     - 'MPI_ERR_UNREACH|Destination is unreachable|unable to reach each other for MPI|at least one MPI process is unreachable'
     - 'Unable to establish connection to (?:rank|process)|no active messages transport to|received unexpected process identifier'
 
-# Once MPI runs, a peer that refuses or cannot be reached has gone.
+# Once the ranks talk, a peer that refuses or cannot be reached has gone.
 - cause: peer_lost
   level: victim
-  about: '^\w*MPI\w+\(\d+\)\.*:|\bOFI\b|[Hh]eartbeat'
+  about: '^\w*MPI\w+\(\d+\)\.*:|\bOFI\b|[Hh]eartbeat|\b(?:recv|send|readv?|writev?)\b'
   pattern:
     - 'Connection (?:refused|timed out)|No route to host'
 
 - cause: rendezvous
   level: wait
-  about: &network '(?i)gloo|nccl|rccl|c10d|store|socket|rendezvous|coordinat|\bucx\b|\bbtl|\bofi\b|connect|grpc|\bDist\w+Error|^RuntimeError'
+  about: &network '(?i)gloo|nccl|rccl|c10d|store|socket|rendezvous|coordinat|\bucx\b|\bbtl|\bofi\b|connect|\bhost\b|grpc|\bDist\w+Error|^RuntimeError'
   pattern:
     - 'Connection refused|No route to host|Network is unreachable|[Hh]ost is (?:unreachable|down)|ECONNREFUSED|E(?:HOST|NET)UNREACH'
     - 'Name or service not known|Temporary failure in name resolution|nodename nor servname|Cannot assign requested address'
     - 'Address family not supported|The requested address is not valid in its context'
     - 'connect(?:\(\))? .*Connection timed out'
+- cause: rendezvous
+  level: wait
+  about: '(?i)rendezvous|bootstrap|store\b|master|coordinator|\bpeer\b|\brank\b|DistNetworkError'
+  pattern:
+    - '(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]annot) connect to'
 - cause: rendezvous
   level: wait
   about: '(?i)rendezvous|bootstrap|ncclCommInit|init_process_group|(?:TCP|File)Store|master|coordinator|to (?:join|connect|register|start)'
@@ -122,13 +127,13 @@
     - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|dump signal from another rank'
     - '[Gg]ot (?:completion (?:from peer|with error)|CQE with error)|Socket recv failed while polling|Request \S* ?completed with error'
     # MPI, UCX, libfabric
-    - 'MPIX?_ERR_(?:PROC_FAILED|PROC_ABORTED|REVOKED)|[Pp]rocess failed, error stack|Communication error with rank'
+    - 'MPIX?_ERR_(?:PROC_FAILED|PROC_ABORTED|REVOKED)|[Pp]rocess failed, error stack|Communication error with rank|Failure during collective'
     - '(?:ORTE|PRTE) has lost communication|A critical communication path was lost|peer process has unexpectedly disconnected'
     - 'OFI poll failed|Endpoint timeout|[Tt]ransport retry count(?:er)? exceeded|RETRY EXCEEDED ERROR|IBV_WC_RETRY_EXC_ERR'
     - 'process_vm_(?:read|write)v.*No such process'
     # XLA, Horovod, Ray, Slurm
     - 'Failed to send RPC to coordination service|stopped sending heartbeats|heartbeat timeout|another task died'
-    - 'Leader incarnation ID mismatch|Polled an error from coordination service'
+    - 'Leader incarnation ID mismatch|Polled an error from coordination service|cluster check alive failed'
     - 'Horovod has been shut down|\b(?:ActorDied|RayActor|ActorUnavailable)Error\b|DUE TO NODE FAILURE|Node failure on '
 - cause: peer_lost
   level: victim

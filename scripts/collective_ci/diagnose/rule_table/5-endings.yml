@@ -14,7 +14,7 @@
     - '\bSIG(?:SEGV|ILL|BUS|FPE)\b|(?i:\bsignal(?: number)?:? \(?(?:4|7|8|11)\b)'
     - '[Ss]egmentation (?:[Ff]ault|[Vv]iolation)|Illegal instruction|\b[Bb]us error|Floating[ -]point exception'
     - '\bSegFault\b|\((?:SEGFAULT|ILLEGAL|NUMERICAL)\)|Exception: (?:Illegal|Numerical)|\bsegfault at |general protection|trap invalid opcode'
-    - '(?i:(?:(?:exit|return) ?(?:code|status)|exited with (?:code|status)):? ?(?:= ?)?(?:-11|-4|-7|-8|139|132|135|136)\b)'
+    - '(?i:(?:(?:exit|return) ?(?:code|status)|exit(?:ed)? with (?:code|status|status code)):? ?(?:= ?)?(?:-11|-4|-7|-8|139|132|135|136)\b)'
     - 'double free or corruption|(?:free|malloc|munmap_chunk|realloc|malloc_consolidate)\(\): |corrupted (?:size|double-linked)'
     - '(?:stack smashing|buffer overflow) detected|ERROR: AddressSanitizer|Caught signal number (?:4|7|8|11)\b'
     - 'Windows fatal exception: |0x[cC]0000005\b|\b3221225477\b'
@@ -51,7 +51,7 @@
     - 'Signal [69] \(SIG\w+\) received|SIGABRT (?:\(@\w+\) )?received|SIG(?:KILL|ABRT)\(-[69]\)|Abort trap: 6|Killed: 9'
     - 'Fatal Python error: |Signal: Aborted|\(core dumped\)|^(?:Killed|Aborted)$|\d+ (?:Killed|Aborted)  |(?:Subprocess|Child) (?:aborted|killed)'
     - '^= +EXIT CODE: (?:4|6|7|8|9|11)$|EXIT STRING: (?:Aborted|Killed)|(?i:KILLED BY SIGNAL: [69]\b)'
-    - '(?i:(?:(?:exit|return) ?(?:code|status)|exited with (?:code|status)):? ?(?:= ?)?(?:-6|-9|134|137)\b)'
+    - '(?i:(?:(?:exit|return) ?(?:code|status)|exit(?:ed)? with (?:code|status|status code)):? ?(?:= ?)?(?:-6|-9|134|137)\b)'
     - "worker '\\w+' crashed while running|node down: Not properly terminated|\\bWorker proc \\S+ died unexpectedly"
     - 'terminate called without an active exception|pure virtual method called'
     - '(?:MPI|SHMEM)_ABORT was invoked on rank (?P<ranks>\d+) (?:in communicator MPI_COMM_WORLD|\(pid)'
@@ -68,7 +68,7 @@
     - '^Process name: \[\[?[\w@.,-]+\]?,(?P<ranks>\d+)\]'
     - '\b(?:ChildFailedError|ProcessRaisedException|ProcessExitedException|SignalException|RemoteTraceback)\b'
     - '^(?:KeyboardInterrupt|SystemExit)\b|BAD TERMINATION OF ONE OF YOUR APPLICATION PROCESSES'
-    - 'Horovod detected that one or more processes exited'
+    - 'Horovod detected that one or more processes exited|is killed by signal: (?:Terminated|Interrupt|Hangup)'
 
 - cause: launcher
   level: victim
@@ -80,11 +80,11 @@
   pattern:
     - 'DataLoader worker .* exited unexpectedly|\b(?:BrokenProcessPool|WorkerCrashedError|TerminatedWorkerError)\b'
 
-# NCCL's watchdog ends the process with this line, and another has said why.
+# NCCL's watchdog ends the process with these lines, and another has said why.
 - cause: collective_timeout
   level: echo
   pattern:
-    - 'Some NCCL operations have failed or timed out'
+    - 'Some NCCL operations have failed or timed out|(?:either an error or timeout\)|failure) detected by watchdog at work'
 
 # Errors of communication, which a victim has as often as a culprit, and errors that wrap another.
 - cause: exception
@@ -95,7 +95,7 @@
     - '^what\(\): .*gloo/transport|NCCL WARN .*(?:[Ff]ail|[Ee]rror)'
     - 'Other MPI error|Unknown error class|MPI_ERR_(?:OTHER|INTERN|IN_STATUS)'
     - '^(?:[\w.]+\.)?(?:CalledProcessError|BrokenPipeError|EOFError|ExceptionGroup|EngineDeadError|HorovodInternalError)\b'
-    - 'See (?:root cause above|stack trace for root cause)|^RuntimeError: cancelled$'
+    - 'See (?:root cause above|stack trace for root cause)|^RuntimeError: cancelled$|watchdog thread terminated with exception'
     - '^(?!.*invalid (?:usage|argument)).*(?:NCCL (?:error|Error|failure|operation)\b|\bDist(?:Backend|Network)Error: )'
     - '\bnccl(?:System|Internal)Error'
 
