@@ -1,11 +1,16 @@
-"""What watching costs: many trivial tests, a healthy collective loop, and how even the shards are."""
+"""What watching costs: many trivial tests, a healthy collective loop, a cancel, and uneven shards."""
 
 import random
+import signal
 import statistics
+import subprocess
 import sys
+import time
 
 from benchmarks.rig import RUN, scratch_project, table, timed
 from collective_ci.probe import balance
+from tests.run.project import wait_for
+from tests.support.command import clean_environment
 
 ROUNDS = 5
 MEASURED = """
@@ -14,19 +19,18 @@ from collective_ci.cli.main import main
 atexit.register(lambda: open("peak", "w").write(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
 sys.exit(main(["run"]))
 """
+TURNS, TURN_SECONDS = 150, 0.4
 LOOP = """
-import time, torch, torch.distributed as dist
+import mmap, torch, torch.distributed as dist
 
 def loop(rank, store):
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=2)
     values = torch.zeros(1024)
-    dist.barrier()
-    began = time.perf_counter()
-    for _ in range(2_000):
+    with open("count", "r+b") as file:
+        counts = memoryview(mmap.mmap(file.fileno(), 16)).cast("q")
+    while True:
         dist.all_reduce(values)
-    if rank == 0:
-        open("seconds", "w").write(str(time.perf_counter() - began))
-    dist.destroy_process_group()
+        counts[rank] += 1
 
 def test_loop(tmp_path):
     torch.multiprocessing.start_processes(loop, (tmp_path / "store",), 2, start_method="fork")
@@ -58,22 +62,61 @@ def many_tests():
     yield "100,000 trivial tests", f"{large:.1f} s: {large / ours:.1f}x that; {peak} MB", "11x"
 
 
-def collective_loop():
-    with scratch_project() as project:
+class Loop:
+    """An endless loop of all-reduces, with all that watches it, which runs only during its turns."""
+
+    def __init__(self, project, command):
+        self._count = project.write("count", "\0" * 16)
         project.write("test_it.py", LOOP)
-        project.configure("pytest -q")
-        seconds = {"plain": [], "ours": []}
-        for _ in range(2 * ROUNDS):
-            for name, command in {"plain": ["pytest", "-q"], "ours": RUN}.items():
-                assert timed(project, command)[1] == 0
-                seconds[name].append(float((project.root / "seconds").read_text()))
-    plain, ours = map(statistics.median, seconds.values())
-    spread = statistics.stdev(seconds["plain"]) / plain
-    yield (
-        "2,000 all-reduces",
-        f"{ours:.2f} s against {plain:.2f} s: {ours / plain:.3f}x (runs vary {spread:.0%})",
-        "1.02x",
-    )
+        project.configure("pytest -q", timeout="1h")
+        environment = clean_environment(**project.env)
+        subprocess.Popen(command, cwd=project.root, env=environment, stdout=subprocess.DEVNULL)
+        wait_for(lambda: self._done() > 3000)  # The flight recorder's ring is full by then.
+        self._processes = project.leftovers()
+        self._signal(signal.SIGSTOP)
+
+    def _done(self):
+        return int.from_bytes(self._count.read_bytes()[:8], sys.byteorder)
+
+    def _signal(self, number):
+        for process in self._processes:
+            process.send_signal(number)
+
+    def turn(self):
+        """All-reduces a second."""
+        self._signal(signal.SIGCONT)
+        before, began = self._done(), time.perf_counter()
+        time.sleep(TURN_SECONDS)
+        rate = (self._done() - before) / (time.perf_counter() - began)
+        self._signal(signal.SIGSTOP)
+        return rate
+
+
+def collective_loop():
+    """This machine's speed drifts by more than the target, so the two loops take short turns."""
+    ratios = []
+    for _ in range(ROUNDS):
+        with scratch_project() as one, scratch_project() as other:
+            plain, ours = Loop(one, ["pytest", "-q"]), Loop(other, RUN)
+            turns = [(plain.turn(), ours.turn()) for _ in range(TURNS // ROUNDS)]
+        ratios.append(sum(rate for rate, _ in turns) / sum(rate for _, rate in turns))
+    error = statistics.stdev(ratios) / len(ratios) ** 0.5
+    yield "a loop of all-reduces", f"{statistics.fmean(ratios):.3f}x, standard error {error:.3f}", "1.02x"
+
+
+def cancel():
+    """Ranks that ignore SIGTERM are the slow case."""
+    for launcher in ("none", "local", "mpirun"):
+        with scratch_project() as project:
+            project.configure("trap '' TERM; touch up; sleep 600", launcher=launcher, ranks=4)
+            run = project.start()
+            wait_for((project.root / "up").exists)
+            began = time.perf_counter()
+            run.terminate()
+            run.communicate()
+            seconds = time.perf_counter() - began
+            assert (project.night().class_, project.leftovers()) == ("cancelled", [])
+        yield f"SIGTERM to the verdict, launcher {launcher}", f"{seconds:.1f} s", "7 s"
 
 
 def shards():
@@ -87,5 +130,5 @@ def shards():
 
 
 if __name__ == "__main__":
-    parts = {"tests": many_tests, "loop": collective_loop, "shards": shards}
+    parts = {"tests": many_tests, "loop": collective_loop, "cancel": cancel, "shards": shards}
     table(["work", "measured", "target"], *(row for name in sys.argv[1:] or parts for row in parts[name]()))

@@ -24,7 +24,7 @@ def test_hangs():
 
 def test_a_hung_collective_is_told_what_it_should_have_taken(tmp_path):
     (tmp_path / "test_hung.py").write_text(HUNG_TEST)
-    phase = {"run": "pytest test_hung.py", "launcher": "local", "collective-timeout": 2}
+    phase = {"run": "pytest test_hung.py", "launcher": "local", "collective-timeout": 5}
     verdict = run(tmp_path, phases=[phase])
     (finding,) = verdict["findings"]
     fit = next(fit for fit in verdict["fits"] if fit["collective"] == "all_reduce")

@@ -199,6 +199,14 @@ def test_ranks_on_other_nodes_end_with_the_run(project, number):
     assert project.night().class_ == ("cancelled" if number == signal.SIGTERM else "unclassified")
 
 
+def test_a_preflight_times_the_ranks_of_several_nodes(project):
+    keys = {"launcher": "srun", "launcher_args": "--nodes=2 --mpi=pmi2", "preflight": {"framework": "mpi4py"}}
+    project.configure("true", **keys)
+    with machinery(project, "srun"):
+        night = project.run()
+    assert (night.class_, [fit["ranks"] for fit in night.verdict["fits"]]) == ("pass", [2, 2, 2])
+
+
 @pytest.mark.parametrize("column", LAUNCHERS)
 def test_the_example_passes_under_every_launcher(project, column):
     shutil.copytree(Path(__file__).parents[2] / "examples/launchers", project.root, dirs_exist_ok=True)

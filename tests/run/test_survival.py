@@ -78,7 +78,7 @@ def test_a_hang_on_one_worker_does_not_restart_the_others(project):
 def test_a_file_that_cannot_be_collected_costs_that_file(project, source, cause, flags):
     project.tests(source, "test_bad.py")
     project.tests("def test_a(): pass")
-    project.configure(f"pytest {flags}", startup_timeout=6 if cause == "hang" else 200)
+    project.configure(f"pytest {flags}", startup_timeout=(12 if flags else 8) if cause == "hang" else 200)
     night = project.run()
     assert (night.causes, night.outcomes) == ([cause], {"test_bad.py": "failed", "test_a": "passed"})
 

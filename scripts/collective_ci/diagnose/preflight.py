@@ -8,7 +8,7 @@ from collective_ci.diagnose.fit import Timing
 from collective_ci.diagnose.logs import explain_text
 from collective_ci.diagnose.rules import Rules
 from collective_ci.diagnose.views import describe_end
-from collective_ci.diagnose.voiding import describe_small_world
+from collective_ci.diagnose.voiding import describe_refusal, describe_small_world
 from collective_ci.model.durations import format_duration
 from collective_ci.model.journal import Event
 from collective_ci.model.ranks import name_ranks
@@ -142,14 +142,13 @@ def _small_world(reports: Sequence[RankReport]) -> Fault | None:
 
 
 def _not_started(reports: Sequence[RankReport], ending: Ending) -> Fault | None:
-    if all(report.began for report in reports):
+    missing = [report.rank for report in reports if not report.began]
+    if not missing:
         return None
-    how = f"had not started the ranks after {format_duration(ending.limit)}" if ending.limit else None
     problems = [r.failure["text"] for r in reports if r.failure and r.failure["e"] == "error"]
-    lines = [*(line for line in ending.output.splitlines() if line.strip("-= ")), *problems[:1]]
-    message = f"{ending.launcher} {how or 'did not start the ranks'}. Check `launcher-args`."
-    said = "\n".join(lines)[-1500:]
-    return Fault("launcher", f"{message}\n{said}".strip(), ending.launcher, evidence=ending.output)
+    said = "\n".join([ending.output, *problems[:1]])
+    message = describe_refusal(ending.launcher, missing, ending.limit, said)
+    return Fault("launcher", message, ending.launcher, evidence=ending.output)
 
 
 @dataclass(frozen=True)

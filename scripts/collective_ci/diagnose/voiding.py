@@ -1,9 +1,8 @@
 """Faults that void whatever the tests say: the wrong world, the wrong wheels, no ranks at all."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from collective_ci.diagnose.launch import Launch
-from collective_ci.diagnose.views import describe_end
 from collective_ci.model.durations import format_duration
 from collective_ci.model.journal import MAIN_STREAM, Closing
 from collective_ci.model.ranks import name_ranks
@@ -29,19 +28,21 @@ def _world_size(launch: Launch) -> Finding | None:
     return launch.judge.finding(None, "world_size", message, identity=small["library"])
 
 
+def describe_refusal(launcher: str, missing: Iterable[int], waited: float | None, output: str) -> str:
+    ranks = name_ranks(missing)
+    how = f"had not started {ranks} after {format_duration(waited)}" if waited else f"did not start {ranks}"
+    said = "\n".join(line for line in output.splitlines() if line.strip("-= "))[-1500:]
+    return f"{launcher} {how}. Check `launcher-args`.\n{said}".strip()
+
+
 def refusal(launch: Launch, closing: Closing) -> Finding | None:
     missing = [stream.rank or 0 for stream in launch.ranks if not stream.began]
     if not launch.launched or not missing or launch.stop_for("cancel", "budget", "disk"):
         return None
     name, output = launch.record.launcher, closing.tails.get(MAIN_STREAM, "").strip()
     stop = launch.stop_for("startup")
-    code = launch.main.done["code"] if launch.main.done else None
-    how = f"had not started {name_ranks(missing)} after {format_duration(stop.seconds)}" if stop else ""
-    said = "\n".join(line for line in output.splitlines() if line.strip("-= "))[-1500:]
-    message = (
-        f"{name} {how or f'{describe_end(code)} without starting the ranks'}. Check `launcher-args`.\n{said}"
-    )
-    return launch.judge.finding(None, "launcher", message.strip(), identity=name, evidence=output)
+    message = describe_refusal(name, missing, stop.seconds if stop else None, output)
+    return launch.judge.finding(None, "launcher", message, identity=name, evidence=output)
 
 
 def _swapped(launch: Launch, expected: Mapping[str, str]) -> Finding | None:

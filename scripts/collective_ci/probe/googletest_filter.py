@@ -76,6 +76,6 @@ def variables() -> dict[str, str | None]:
     own, listed = os.environ.get("GTEST_FILTER"), spec()["listed"]
     if listed is None:
         return {"GTEST_FILTER": _of_unlisted(own)}
-    narrowed = bool(own) or "--gtest_filter" in spec()["own_command"] or _SHARD_VARIABLES[0] in os.environ
+    narrowed = bool(own) or spec()["has_own_filter"] or _SHARD_VARIABLES[0] in os.environ
     # The list is that shard's already.
     return {"GTEST_FILTER": _of_listed(listed, narrowed=narrowed), **dict.fromkeys(_SHARD_VARIABLES)}

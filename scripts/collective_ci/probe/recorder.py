@@ -121,9 +121,10 @@ class Recorder:
                 raise pytest.UsageError(_XDIST_REFUSED)
             emit("controller")
         elif spec()["warm"] and not self._config.option.collectonly:
-            from . import warm
+            from . import haste, warm
 
             warm.prepare()
+            self._config.pluginmanager.register(haste.Haste())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> Any:

@@ -1,19 +1,16 @@
 """Launch one command until each of its tests has a result, then run again what deserves it."""
 
 import glob
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 from collective_ci.diagnose.aftermath import Aftermath
-from collective_ci.diagnose.launch import Launch, Result
+from collective_ci.diagnose.launch import Launch
 from collective_ci.diagnose.phase import Settled, settle
 from collective_ci.model.config.suite import Phase
 from collective_ci.model.journal import LaunchRecord, Purpose
-from collective_ci.model.patterns import glob_regex
 from collective_ci.model.ranks import name_ranks
-from collective_ci.run import commands, launchers
+from collective_ci.run import commands, launchers, orders
 from collective_ci.run.context import RunContext, Task
 from collective_ci.run.environment import Environment
 from collective_ci.run.googletest import GoogleTest
@@ -21,6 +18,7 @@ from collective_ci.run.junit_files import JUnitFiles
 from collective_ci.run.keeper import Keeper
 from collective_ci.run.limits import Limits
 from collective_ci.run.phase_state import PhaseState
+from collective_ci.run.program import identify
 from collective_ci.run.supervision import Policy, Supervision
 
 _GAVE_UP = "pytest was told to stop early (-x or --maxfail)."
@@ -55,13 +53,6 @@ def _extended(settings: Phase, factor: float) -> Phase:
     return settings.model_copy(update={"collective_timeout": timeouts, "test_timeout": longer})
 
 
-def _by_place(results: Iterable[Result]) -> dict[int, list[str]]:
-    tests: dict[int, list[str]] = {}
-    for result in results:
-        tests.setdefault(result.place, []).append(result.test)
-    return tests
-
-
 class JobRun:
     def __init__(self, context: RunContext, phase: PhaseState, assignment: Assignment) -> None:
         self._context, self._phase, self._assignment = context, phase, assignment
@@ -70,98 +61,33 @@ class JobRun:
         self.launch: Launch | None = None
         command, environment = assignment.command, assignment.environment
         self.name = context.mask(" ".join(command.split()))[:200].encode(errors="replace").decode()
-        binary = commands.lone_binary(command, phase.cwd, environment.get("PATH"))
-        self._framework = phase.settings.framework
-        if self._framework == "auto" and (
-            commands.is_other_runner(command) or (binary and phase.settings.junit)
-        ):
-            self._framework = "command"
-        # Ranks that the command starts itself would all print into one log.
-        self._reads_googletest = self._framework in ("auto", "googletest") and not commands.starts_ranks(
-            command
-        )
-        self.lists_tests = bool(
-            binary
-            and self._reads_googletest
-            and (
-                self._framework == "googletest"
-                or commands.binary_holds(binary, b"gtest_list_tests", b"libgtest")
-            )
-        )
-        self._compound = not (self.lists_tests or commands.is_only_pytest(command))
-        if self.lists_tests:
-            self._framework = "googletest"
-        natives = commands.binaries(command, phase.cwd, environment.get("PATH"))
-        launched = phase.settings.launcher != "none"
-        self._native_mpi = launched and any(commands.binary_holds(b, b"MPI_Init", b"libmpi") for b in natives)
+        self.program = identify(command, phase.settings, phase.cwd, environment.get("PATH"))
 
-    def _selection(self, only: list[str] | None) -> dict[str, Any]:
-        again, failures = set(only or ()), self._failures()
-        failed = [s.first for s in failures]
-        done = {
-            key: [test for test in tests if test not in again] for key, tests in self._job.results.items()
-        }
-        if only is None and self._googletest.repeats_passes:
-            done = {key: [result.test for result in failed if result.key == key] for key in done}
-        # A file whose failure is excused must not keep pytest's exit code at 1.
-        excused_files = [s.first for s in failures if s.outcome == "known" and s.first.is_of_a_file]
-        return {
+    def _keeper(self, settings: Phase, purpose: Purpose, only: list[str] | None) -> Keeper:
+        assignment, googletest = self._assignment, self._googletest
+        selection = {
             "expression": self._phase.expression,
-            "parts": self._assignment.parts,
-            "durations": self._phase.durations if self._assignment.parts else {},
-            "only": only,
-            "done": done,
-            "fatal": _by_place([] if only else failed),
-            "failed": [] if only else list({s.first.place for s in failures if s.outcome == "failed"}),
-            "skip_files": _by_place([*self._job.bad_files, *excused_files]),
+            "parts": assignment.parts,
+            "durations": self._phase.durations if assignment.parts else {},
+            **orders.progress(self._job, self._failures(), only, repeat_passes=googletest.repeats_passes),
         }
-
-    def _wishes(self, settings: Phase, purpose: Purpose) -> dict[str, Any]:
-        timeouts = settings.collective_timeout
-        return {
-            "probe": True,
-            "framework": self._framework,
-            "listing": purpose == "list",
-            "googletest": self._reads_googletest,
-            "listed": [] if purpose == "roll call" else self._googletest.listed,
-            "own_command": self._assignment.command,
-            "native_mpi": self._native_mpi,
-            "own_port": settings.workers > 1,
-            "warm": settings.warm_ranks and purpose == "first" and settings.launcher == "none",
-            "preload": settings.preload,
-            "multi_rank_only": settings.multi_rank_only,
-            "collective_timeout": timeouts.get("*"),
-            "collective_timeouts": [
-                (glob_regex([p]), s) for p, s in timeouts.items() if list(timeouts) != ["*"]
-            ],
-            "extend_timeouts": settings.extend_timeout if purpose == "extended" else 1,
-        }
+        return Keeper(
+            self._context,
+            self._phase.name,
+            googletest.command(assignment.command.strip(), purpose),
+            settings,
+            ({"GTEST_BRIEF": "0"} if self.program.lists_tests else {}) | assignment.environment,
+            orders.wishes(settings, purpose, self.program, googletest.listed),
+            selection,
+        )
 
     def _launch(self, purpose: Purpose, only: list[str] | None = None) -> Task[tuple[Launch, Aftermath]]:
         settings = self._phase.settings
         if purpose == "extended":
             settings = _extended(settings, settings.extend_timeout or 1)
-        environment = (
-            {"GTEST_BRIEF": "0", **self._assignment.environment}
-            if self.lists_tests
-            else self._assignment.environment
-        )
-        ranks = launchers.rank_count(settings) or 1
-        patterns = [
-            self._assignment.own(pattern)
-            for pattern in settings.junit
-            if purpose not in ("list", "roll call")
-        ]
-        junit = JUnitFiles(patterns, self._phase.cwd, ranks)
-        keeper = Keeper(
-            self._context,
-            self._phase.name,
-            self._googletest.command(self._assignment.command.strip(), purpose),
-            settings,
-            environment,
-            self._wishes(settings, purpose),
-            self._selection(only),
-        )
+        patterns = () if purpose in ("list", "roll call") else map(self._assignment.own, settings.junit)
+        junit = JUnitFiles(list(patterns), self._phase.cwd, launchers.rank_count(settings) or 1)
+        keeper = self._keeper(settings, purpose, only)
         record = LaunchRecord(
             number=keeper.number,
             phase=self._phase.name,
@@ -170,19 +96,14 @@ class JobRun:
             purpose=purpose,
             launcher=settings.launcher,
             ranks=launchers.rank_count(settings),
-            framework=self._framework,
+            framework=self.program.framework,
             has_junit=bool(settings.junit),
             kills_ranks=settings.kills_ranks,
-            lone=not self._compound,
+            lone=self.program.lone,
             mute=self._googletest.mute,
         )
-        expected = (
-            "pytest"
-            if re.search(r"\bpytest\b", self._assignment.command) and not settings.junit
-            else self._framework
-        )
         policy = Policy(
-            Limits.of(settings, self._phase.test_limit(settings), self.name, expected),
+            Limits.of(settings, self._phase.test_limit(settings), self.name, self.program.expected),
             self._phase.deadline,
             settings.end_on_proof,
             settings.warm_ranks,
@@ -221,7 +142,7 @@ class JobRun:
                 broken or bool(aftermath.findings)
             )
             # A script may hold more than the pytest that was cut off.
-            more = unfinished or (broken and (self._compound or uncollected))
+            more = unfinished or (broken and (not self.program.lone or uncollected))
             if self._googletest.learn_of_several(launch) and before and not self._phase.over:
                 continue  # What the first binary had finished was kept from the others too.
             if any(session.gave_up for session in sessions):
@@ -298,7 +219,7 @@ class JobRun:
         self._context.workspace.inject(
             self._assignment.command, self._phase.cwd, self._assignment.environment
         )
-        if self.lists_tests:
+        if self.program.lists_tests:
             yield from self._list_tests()
         if self._phase.over:
             self._phase.note_early_end(_NO_PROGRESS, unseen=True)
@@ -326,5 +247,5 @@ class JobRun:
                 self._phase.note_early_end(_STOPPED_SHORT, unseen=True)
             return False
         broken_off = any(not stream.done for stream in launch.ranks) or any(s.died for s in launch.sessions)
-        hides_more = self._compound or bool(self._googletest.mute)
+        hides_more = not self.program.lone or bool(self._googletest.mute)
         return broken_off or (failed and hides_more and not phase.doubts)

@@ -54,7 +54,7 @@ class _PhaseRun:
     def _once_it_can_be_split(self, first: JobRun, finished: list[bool], job: JobRun) -> Task[None]:
         """A command that reports no tests must not run once a worker."""
         while not (
-            first.lists_tests
+            first.program.lists_tests
             or (first.launch and any(s.framework == "pytest" for s in first.launch.sessions))
         ):
             if finished:
