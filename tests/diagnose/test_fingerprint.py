@@ -162,3 +162,16 @@ def test_a_fault_of_the_machine_is_one_however_many_tests_it_fails():
 )
 def test_fingerprints_stay_as_they_are_since_open_issues_hold_them(arguments, pinned):
     assert fingerprint(*arguments) == pinned
+
+
+@pytest.mark.parametrize(
+    ("message", "faults"),
+    [
+        ("AttributeError: module 'torch.distributed' has no attribute 'reduce_op'", 1),
+        ("TypeError: all_reduce() got an unexpected keyword argument 'tag'", 1),
+        ("AttributeError: 'NoneType' object has no attribute 'wait'", 2),
+        ("ValueError: bad size", 2),
+    ],
+)
+def test_a_changed_interface_is_one_fault_in_any_number_of_tests(message, faults):
+    assert len({fingerprint("exception", message, f"t.py::test_{name}") for name in "ab"}) == faults

@@ -17,6 +17,11 @@ _SHARED_CAUSES: frozenset[Cause] = frozenset(
     {"import_error", "device_fault", "disk_full", "port_in_use", "install", "stale_nightly",
      "setup", "launcher", "preflight", "world_size", "too_few_tests", "budget"}
 )  # fmt: skip
+#: An interface has changed. These name the symbol, so they too are one fault in any number of tests.
+_CHANGED_INTERFACE = re.compile(
+    r"AttributeError: (?!'NoneType').*\bhas no attribute '|NameError: name '"
+    r"|TypeError: [\w.<>]+\(\) (?:got an unexpected keyword argument|missing \d+ required)"
+)
 _LINE_LIMIT = 1000
 
 # Linux's numbers, spelled out so that the host that reads a log makes no difference.
@@ -144,7 +149,10 @@ def fingerprint(cause: Cause, message: str, test: str | None = None, *, stuck: b
     if test and (stuck or cause in ("hang", "collective_timeout")):
         parts = ["stuck", _without_parameters(test)]
     else:
-        subject = _without_parameters(test) if test and cause not in _SHARED_CAUSES else ""
+        shared = cause in _SHARED_CAUSES or (
+            cause == "exception" and _CHANGED_INTERFACE.search(_headline(message))
+        )
+        subject = _without_parameters(test) if test and not shared else ""
         parts = [cause, subject, _identity(cause, message)]
     digest = hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()
     return f"{VERSION}:{digest[:16]}"
