@@ -105,6 +105,7 @@ def test_a_random_flake_is_blamed_no_more_often_than_the_bound_on_runs_forces():
     assert chance_of_blame(nights=30) == 29 / 2 ** bound(30)
     assert chance_of_blame(nights=2) == 1 / 32
     assert chance_of_blame(nights=5, repeat=2) == 1 / 64
+    assert chance_of_blame(nights=2, commits=4, releases=2) < 1 / 8
 
 
 @pytest.mark.parametrize("side", ["lib", "lib1", "commit"])
