@@ -63,6 +63,7 @@ def test_the_wheels_own_tests_are_fetched_and_run_in_both_scopes_but_not_without
         installed = call("install")
         assert installed.returncode == 0, installed.stdout + installed.stderr
 
+    del config["suites"]["c10d"]["preflight"]["shared-memory"]  # This machine may lack that too.
     refused = run()
     assert (refused.class_, {finding.cause for finding in refused.findings}) == ("infra", {"preflight"})
     assert "rocm" in refused.findings[0].message.lower()
