@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.markers import default_environment
+from packaging.tags import sys_tags
 from packaging.version import Version
 
 from collective_ci.errors import UsageError
@@ -166,12 +168,10 @@ def test_uv_names_its_own_default_index_offline(tmp_path):
     assert index != INDEX
 
 
-def test_another_interpreter_is_described_as_our_own_is(tmp_path):
-    shell, python = Shell(Clock(600), tmp_path, str, print), tmp_path / "bin/python"
-    python.parent.mkdir()
-    python.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
-    python.chmod(0o755)
-    assert vars(describe(shell, tmp_path, {})) == vars(describe(shell, Path(sys.prefix), {}))
+def test_an_interpreter_is_described_as_packaging_would_from_inside_it(tmp_path):
+    target = describe(Shell(Clock(600), tmp_path, str, print), Path(sys.prefix), {})
+    assert list(target.tags) == list(dict.fromkeys(map(str, sys_tags())))
+    assert target.markers == default_environment()
 
 
 def test_a_published_address_keeps_the_user_of_ssh_and_no_password():

@@ -6,13 +6,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import packaging
-from packaging import markers, tags
+from packaging import tags
 from uv import find_uv_bin
 
 from collective_ci.errors import UsageError
@@ -27,12 +25,23 @@ _KEPT_SETTINGS = re.compile(r"UV_(PYTHON_(INSTALL_DIR|INSTALL_MIRROR|DOWNLOADS)|
 #: uv fetches repositories and the files of `NAME @ URL` by itself. The gateway has retried all else.
 _OWN_FETCH = r"(?i)Git operation failed|Failed to (download|fetch) `?\S+ @ http"
 _OURS = "collective-ci.txt"
+# The standard library only: our own `packaging` may be too new for that interpreter.
 _DESCRIBE = """
-import json, sys
-sys.path.insert(0, sys.argv[1])
-from packaging import markers, tags
-version = "%d.%d.%d" % sys.version_info[:3]
-print(json.dumps([version, list(map(str, tags.sys_tags())), markers.default_environment()]))
+import json, os, platform, sys, sysconfig
+markers = {
+    "implementation_name": sys.implementation.name,
+    "implementation_version": "%d.%d.%d" % sys.implementation.version[:3],
+    "os_name": os.name,
+    "platform_machine": platform.machine(),
+    "platform_python_implementation": platform.python_implementation(),
+    "platform_release": platform.release(),
+    "platform_system": platform.system(),
+    "platform_version": platform.version(),
+    "python_full_version": platform.python_version(),
+    "python_version": "%d.%d" % sys.version_info[:2],
+    "sys_platform": sys.platform,
+}
+print(json.dumps([sys.version_info[:3], sysconfig.get_config_var("SOABI"), markers]))
 """
 
 
@@ -142,22 +151,30 @@ def create(uv: Uv, folder: Path, python: str) -> None:
         )
 
 
-def _target(version: str, ranked: Iterable[object], variables: Mapping[str, Any]) -> Target:
-    return Target(version, {tag: rank for rank, tag in enumerate(dict.fromkeys(map(str, ranked)))}, variables)
+def _tags(implementation: str, version: Sequence[int], soabi: str) -> list[tags.Tag]:
+    """`soabi` reads cpython-313t-x86_64-linux-gnu, or pypy311-pp73."""
+    short = tags.INTERPRETER_SHORT_NAMES.get(implementation, implementation)
+    interpreter, parts = f"{short}{version[0]}{version[1]}", soabi.split("-")
+    if implementation == "cpython":
+        # A debug build also loads the extensions of an ordinary one.
+        own = tags.cpython_tags(version, [f"cp{parts[1]}", f"cp{parts[1].replace('d', '')}"])
+    else:
+        own = tags.generic_tags(interpreter, ["_".join(parts[:2])])
+    return [*own, *tags.compatible_tags(version, interpreter)]
 
 
 def describe(shell: Shell, folder: Path, variables: Mapping[str, str]) -> Target:
     python = _interpreter(folder)
-    if python.resolve() == Path(sys.executable).resolve():
-        return _target(
-            ".".join(map(str, sys.version_info[:3])), tags.sys_tags(), markers.default_environment()
-        )
-    library = Path(packaging.__file__).parents[1]
-    finished = shell.run([python, "-I", "-S", "-B", "-c", _DESCRIBE, library], variables)
+    finished = shell.run([python, "-I", "-S", "-B", "-c", _DESCRIBE], variables)
     if finished.status:
         message = f"{python} does not work:\n{finished.log}\nUse a working Python, 3.9 or later."
         raise InstallError("broken Python", message)
-    return _target(*json.loads(finished.answer))
+    version, soabi, markers = json.loads(finished.answer)
+    text = ".".join(map(str, version))
+    if version < [3, 9]:
+        raise InstallError("old Python", f"Python {text} is too old. Set install.python to 3.9 or later.")
+    ranked = dict.fromkeys(map(str, _tags(markers["implementation_name"], version[:2], soabi)))
+    return Target(text, {tag: rank for rank, tag in enumerate(ranked)}, markers)
 
 
 def check_version(folder: Path, target: Target, wanted: str | None) -> None:

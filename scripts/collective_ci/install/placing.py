@@ -59,11 +59,10 @@ class Placer:
         intact = unpacked.intact(known)
         unpacked.renew(intact)
         new = [build for build in builds if build.name not in intact]
-        unpacked.drop({build.name for build in new} | unpacked.unwanted(), self._clean)
-
-        pip = self._pip.with_lasting_cache(unpacked.uv_cache)
         in_use = {name for name, survey in intact.items() if survey.in_use}
-        self.install([locked for locked in wheels if locked.package.name not in in_use], pip)
+        with unpacked.dropping({build.name for build in new} | unpacked.unwanted(), self._clean):
+            pip = self._pip.with_lasting_cache(unpacked.uv_cache)
+            self.install([locked for locked in wheels if locked.package.name not in in_use], pip)
         unpacked.note(new)
         self.install([locked for locked in wheels if locked.package.name in in_use], pip, link=False)
         # The environment that has the links may have written to them while they were copied.

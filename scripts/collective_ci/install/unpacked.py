@@ -10,6 +10,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -121,14 +122,31 @@ class Unpacked:
 
         return {name for name in self._trees() if not recent(name)}
 
-    def drop(self, names: Collection[str], clean: Callable[[list[str]], bool]) -> None:
-        """`clean` has uv forget packages, and says whether it did."""
+    @contextlib.contextmanager
+    def dropping(self, names: Collection[str], clean: Callable[[list[str]], bool]) -> Iterator[None]:
+        """`clean` has uv forget packages, and says whether it did. Their files are deleted on the side."""
+        trash = self._folder / "trash"
+        trash.mkdir(exist_ok=True)
+
+        def discard(folder: Path) -> None:
+            folder.rename(Path(tempfile.mkdtemp(dir=trash), "old"))
+
         for name in names:
             (self._receipts / name).unlink(missing_ok=True)
-        for left_by_a_kill in self.uv_cache.glob(".tmp*"):
-            shutil.rmtree(left_by_a_kill, ignore_errors=True)
-        if names and self.uv_cache.exists() and (not clean(sorted(names)) or self._trees().keys() & names):
-            shutil.rmtree(self.uv_cache)
+        left_by_a_kill = self.uv_cache.glob(".tmp*")
+        for folder in {
+            *left_by_a_kill,
+            *(t for n, trees in self._trees().items() if n in names for t in trees),
+        }:
+            discard(folder)
+        if names and self.uv_cache.exists() and not clean(sorted(names)):
+            discard(self.uv_cache)
+        deleter = threading.Thread(target=shutil.rmtree, args=(trash, True), daemon=True)
+        deleter.start()
+        try:
+            yield
+        finally:
+            deleter.join()
 
     @contextlib.contextmanager
     def guarded(self, names: Collection[str]) -> Iterator[None]:
