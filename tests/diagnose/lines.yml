@@ -27,6 +27,7 @@ hang:
   - "RuntimeError: DataLoader timed out after 60 seconds"
   - "=>> PBS: job killed: walltime 620 exceeded limit 600"
 out_of_memory:
+  - "ERROR: allocation of 12 GB for the mesh failed"
   - "memory allocation of 4096 bytes failed"
   - "(pid=77) ray.exceptions.OutOfMemoryError: the task was ended"
 disk_full:
@@ -43,12 +44,15 @@ launcher:
   - "ssh: connect to host n2 port 22: Connection refused"
   - "FileNotFoundError: [Errno 2] No such file or directory: 'mpirun'"
 crash:
+  - "job.sh: line 9:  4727 Killed"
   - "terminate called without an active exception"
   - "Abort(1) on node 2 (rank 0 in comm 3): application called MPI_Abort(comm=0x84000002, 1) - process 0"
   - "RuntimeError: DataLoader worker (pid(s) 77) exited unexpectedly"
 assertion:
+  - "Verification of the sums failed"
   - "ring.cpp:12: FAILED:"
 exception:
+  - "ConnectionRefusedError: [Errno 111] Connection refused"
   - "requests.exceptions.ConnectionError: HTTPSConnectionPool(host='hub.test'): Network is unreachable"
   - "ValueError: the timeout of a barrier must be positive"
   - "ValueError: all_gather got a size mismatch in its arguments"
@@ -57,6 +61,7 @@ exception:
 install:
   - "  × Failed to build `kernels==1.0`"
 unknown:
+  - "allocating 12 GB for the mesh"
   - "NCCL timeout set to 600 s"
   - "the download timed out"
   - 'n1:7:7 [0] init.cc:125 NCCL WARN Missing "iommu=pt" from kernel command line'

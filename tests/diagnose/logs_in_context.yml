@@ -128,3 +128,9 @@ a worker that the time limit ended is not the cause:
   log: |
     slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***
     RuntimeError: DataLoader worker (pid 3) is killed by signal: Terminated.
+the kills after MPI_Abort do not hide its rank:
+  cause: crash
+  ranks: [2]
+  log: |
+    application called MPI_Abort(MPI_COMM_WORLD, 1) - process 2
+    srun: error: n1: tasks 0-1,3: Killed

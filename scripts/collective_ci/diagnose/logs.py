@@ -64,8 +64,8 @@ def _is_kill(clue: Clue) -> bool:
 
 
 def _without_clean_up(clues: Sequence[Clue]) -> Sequence[Clue]:
-    """A launcher kills the other ranks after one has exited. A lost peer shows that the kill came first."""
-    ends = [clue for clue in clues if _ranks(clue) and (clue.cause == "unknown" or _is_kill(clue))]
+    """A launcher kills the other ranks after one has ended. A lost peer shows that the kill came first."""
+    ends = [clue for clue in clues if _ranks(clue) and clue.cause in ("unknown", "crash")]
     if not ends or any(clue.cause in _WAITED for clue in clues):
         return clues
     # torchrun lists the first failure last.

@@ -38,7 +38,7 @@
   level: limit
   pattern:
     - '^(?:Failed: |\++ )Timeout (?:\(?>[\d.]+s|\++$)'
-    - '(?:^|[ :])Test hanged, exiting|^Failed: Worker \d+ hung'
+    - '(?:^|[ :])Test hanged, exiting|^Failed: Worker \d+ hung|Timeout waiting for rank \d+ to terminate'
 - cause: collective_timeout
   level: wait
   pattern:
@@ -49,7 +49,7 @@
 - cause: rendezvous
   level: hint
   pattern:
-    - 'failed to connect/validate to host .* retrying|Waiting in store based barrier to initialize'
+    - 'failed to connect/validate to host .* retrying|Waiting in store based barrier to initialize|CreateSession still waiting for'
     - '^\[W.*\[c10d\] (?:The client socket has (?:failed to connect|timed out)|waitForInput: .* timed out)'
     - '^\[W.*network addresses of \(.*\) cannot be retrieved|[Cc]onnect returned .*retrying'
 - cause: peer_lost

@@ -35,7 +35,7 @@
     - '_ERROR_OUT_OF_RESOURCES|\bENOMEM\b|MPI_ERR_NO_MEM'
     - '(?:RESOURCE_EXHAUSTED|Resource exhausted): .*(?:[Aa]llocat|memory)|OOM when allocating'
     - "can't allocate memory|Cannot allocate memory|(?:[Nn]ot enough|[Ii]nsufficient) (?:\\w+ )?memory\\b"
-    - '(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]annot) (?:CUDA (?:host )?)?[cm]?alloc(?:ate)? (?:async |request for )?(?:[\d.e+]+ ?(?:bytes|[KMGTP]i?B?)\b|(?:\w+ )?memory)'
+    - '(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]annot) (?:CUDA (?:host )?)?(?:[cm]|re)?alloc(?:ate)? (?:async |request for )?(?:[\d.e+]+ ?(?:bytes|[KMGTP]i?B?)\b|(?:\w+ )?memory)'
     - 'memory allocation of \d+ bytes failed|[Mm]emory allocation (?:failed|failure)|Error allocating \d+ bytes'
     - '\boom[-_]kill|\bOOM ?[Kk]illed\b|\b(?:CUDA|GPU|HIP) OOM\b'
     - 'Exceeded (?:job|step) memory limit|exceeded memory limit|TERM_MEMLIMIT|job killed: v?mem '
@@ -55,7 +55,7 @@
     - 'block: \[[\d,]+\], thread: \[[\d,]+\] Assertion|Device-side assertion'
     # ROCr, Level Zero, TPU
     - 'Memory access fault by GPU|HW Exception by GPU|\bGPU Hang\b|HSA_STATUS_ERROR\w*|GPU core ?dump'
-    - 'Segmentation fault from GPU|[Cc]ore halted unexpectedly'
+    - 'Segmentation fault from GPU|[Cc]ore halted unexpectedly|Halt is unexpected|TPU session error'
     # Drivers
     - 'NVRM: Xid|\bXid \d+|has fallen off the bus|GPU is lost|GPU requires reset|Unable to determine the device handle'
     - 'amdgpu\b.*(?:GPU reset|ring \S+ timeout|page fault|sq_intr: error|PROTECTION_FAULT|MES failed|preemption failed)'

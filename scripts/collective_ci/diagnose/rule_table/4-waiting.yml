@@ -55,6 +55,7 @@
   pattern:
     # c10d and torch elastic
     - 'Timed out after \d+ seconds waiting for clients|Timed out initializing process group|Timed out waiting for all ranks to join'
+    - 'Error initializing torch\.distributed using'
     - 'The client socket has (?:timed out|failed to connect)|\bconnect\(\) timed out|failed to connect/validate to host'
     - '\bRendezvous(?:Timeout|Connection|State)?(?:Error|Exception)\b|\bDistStoreError\b|\bEtcdRendezvous\w+'
     - 'Socket Timeout|(?:wait|barrier) timeout after \d+ms|Wait timeout|Timeout waiting for key'
@@ -84,7 +85,7 @@
 
 - cause: rendezvous
   level: wait
-  about: &network '(?i)gloo|nccl|rccl|c10d|store|socket|rendezvous|coordinat|\bucx\b|\bbtl|\bofi\b|connect|\bhost\b|grpc|\bDist\w+Error|^RuntimeError'
+  about: &network '(?i)gloo|nccl|rccl|c10d|store|socket|rendezvous|coordinat|\bucx\b|\bbtl|\bofi\b|\bconnect\b|remote peer|\bhost\b|grpc|\bDist\w+Error|^RuntimeError'
   pattern:
     - 'Connection refused|No route to host|Network is unreachable|[Hh]ost is (?:unreachable|down)|ECONNREFUSED|E(?:HOST|NET)UNREACH'
     - 'Name or service not known|Temporary failure in name resolution|nodename nor servname|Cannot assign requested address'
@@ -127,7 +128,7 @@
     - 'ncclRemoteError|remote process exited|NCCL communicator was aborted|dump signal from another rank'
     - '[Gg]ot (?:completion (?:from peer|with error)|CQE with error)|Socket recv failed while polling|Request \S* ?completed with error'
     # MPI, UCX, libfabric
-    - 'MPIX?_ERR_(?:PROC_FAILED|PROC_ABORTED|REVOKED)|[Pp]rocess failed, error stack|Communication error with rank|Failure during collective'
+    - 'MPIX?_ERR_(?:PROC_FAILED|PROC_ABORTED|REVOKED)|[Pp]rocess failed, error stack|Communication error with rank|Failure during collective|: connection failure$'
     - '(?:ORTE|PRTE) has lost communication|A critical communication path was lost|peer process has unexpectedly disconnected'
     - 'OFI poll failed|Endpoint timeout|[Tt]ransport retry count(?:er)? exceeded|RETRY EXCEEDED ERROR|IBV_WC_RETRY_EXC_ERR'
     - 'process_vm_(?:read|write)v.*No such process'

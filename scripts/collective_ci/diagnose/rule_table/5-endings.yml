@@ -34,7 +34,7 @@
   pattern:
     - "Assertion [`'\"].*['`\"] failed|\\bCheck failed: |\\b[Aa]ssert(?:ion)? [Ff]ail(?:ed|ure)\\b|\\bASSERT(?:ION)? FAIL(?:ED|URE)\\b"
     # Catch2, doctest, Boost.Test, Julia, Rust
-    - '^\S+:\d+: FAILED:$|\) is NOT correct!|: (?:check|critical check) .* has failed|\bTest Failed at \S+:\d+|^assertion .*failed'
+    - '^\S+:\d+: FAILED:$|\) is NOT correct!|": (?:check|critical check) .* failed|\bTest Failed at \S+:\d+|^assertion .*failed'
 
 # A signal that may have been sent, or that follows from an error above it.
 - cause: crash
@@ -49,7 +49,7 @@
     - '^exitcode *: -(?:5|6|9)\b|failed \(exitcode: -(?:5|6|9)\)'
     - '(?:died|killed|terminated|CRASHED|[Rr]eceived|[Cc]aught)\b.{0,20}(?:SIG(?:ABRT|KILL|TRAP)\b|[Ss]ignal:? (?:6|9)\b)'
     - 'Signal [69] \(SIG\w+\) received|SIGABRT (?:\(@\w+\) )?received|SIG(?:KILL|ABRT)\(-[69]\)|Abort trap: 6|Killed: 9'
-    - 'Fatal Python error: |Signal: Aborted|\(core dumped\)|^(?:Killed|Aborted)$|\d+ (?:Killed|Aborted)  |(?:Subprocess|Child) (?:aborted|killed)'
+    - 'Fatal Python error: |Signal: Aborted|\(core dumped\)|^(?:Killed|Aborted)$|\d+ (?:Killed|Aborted)(?:  |$)|(?:Subprocess|Child) (?:aborted|killed)'
     - '^= +EXIT CODE: (?:4|6|7|8|9|11)$|EXIT STRING: (?:Aborted|Killed)|(?i:KILLED BY SIGNAL: [69]\b)'
     - '(?i:(?:(?:exit|return) ?(?:code|status)|exit(?:ed)? with (?:code|status|status code)):? ?(?:= ?)?(?:-6|-9|134|137)\b)'
     - "worker '\\w+' crashed while running|node down: Not properly terminated|\\bWorker proc \\S+ died unexpectedly"

@@ -35,6 +35,21 @@
     - '^\[(?:proxy|bstrap):[\d:]+@\S+\] .*(?:failed|error)|^(?:mpirun|mpiexec|aprun|jsrun|flux-\w+)\S*: (?:[Ee]rror|ERROR)'
     - 'python[\d.]*: can.t open file '
 
+# Words that any program may use for its own errors.
+- cause: out_of_memory
+  level: hint
+  about: '(?i)fail|error|could not|cannot|unable|\(nil\)|not enough'
+  pattern:
+    - '\b(?:[CcMm]alloc|[Rr]ealloc|large alloc)\b|[Aa]llocat(?:e|ing|ion)\b.*(?:\bbytes|\d ?[KMG]i?B|memory)\b'
+- cause: assertion
+  level: hint
+  pattern:
+    - '\b(?:Assert(?:ion)?|ASSERT|Verification|Validation|Precondition|Postcondition|Requirement|Sanity check)\b.* (?:failed|FAILED)\b'
+- cause: crash
+  level: hint
+  pattern:
+    - '\bSIG(?:ABRT|KILL|TRAP)\b|\bWTERMSIG (?:4|6|7|8|9|11)\b'
+
 # A library says that it has given up.
 - cause: exception
   level: hint
