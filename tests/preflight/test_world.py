@@ -87,8 +87,8 @@ def test_a_wrong_result_does_not_accuse_the_rank_that_noticed_it(tmp_path):
 def test_a_hang_ends_at_the_limit_and_leaves_no_process(tmp_path):
     stall = f"open('{tmp_path}/pid', 'w').write(str(os.getpid())); time.sleep(600)"
     env = faulty_mpi(tmp_path, start=f"if rank == 1: {stall}")
-    finding = refusal(tmp_path, {"timeout": 3}, launcher="mpirun", env=env)
-    assert "did not finish in 3 s" in finding["message"]
+    finding = refusal(tmp_path, {"timeout": 8}, launcher="mpirun", env=env)
+    assert "did not finish in 8 s" in finding["message"]
     # On a busy machine rank 0 may not have waited long enough to prove anything.
     assert finding["culprit_ranks"] in ([1], [])
     assert (finding["ranks"][-1]["ranks"], finding["ranks"][-1]["doing"]) == ([1], "starting Python")

@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -77,6 +77,7 @@ def cluster():
             yield inside
         finally:
             for process in psutil.Process(daemons.pid).children(recursive=True):
-                process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
             daemons.kill()
             daemons.wait()

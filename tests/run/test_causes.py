@@ -20,6 +20,7 @@ def test_a_rank_that_fails_while_others_wait_is_the_cause_and_no_limit_is_waited
     assert night.finding("test_all_crash_in_a_pool")["message"] == "Ranks 0-1 died of SIGILL."
     assert night.blame("test_one_crashes_before_the_rendezvous") == ("crash", [1])
     assert night.blame("test_the_victim_fails_first") == ("assertion", [1])
+    assert night.blame("test_the_first_of_a_pipeline_asserts") == ("assertion", [0])
     in_pool = night.finding("test_one_asserts_in_a_pool")
     assert (in_pool["cause"], in_pool["culprit_ranks"], in_pool["file"]) == ("assertion", [1], "harnesses.py")
     assert 'assert rank != 1, "wrong gradient"' in in_pool["evidence"]

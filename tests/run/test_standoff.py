@@ -11,6 +11,7 @@ from collective_ci.diagnose.views import FINISHED, View, from_state
 from collective_ci.probe import flight
 
 HERE = (("t.py", 1, "test"),)
+DEAD = View(0, gone="died of SIGSEGV")
 
 
 def record(seq, op="all_reduce", size=4, pending=True, members=(0, 1, 2)):
@@ -35,6 +36,10 @@ def in_mpi(rank, op, world=True):
     return view(rank, {"kind": "mpi", "op": op, "world": world})
 
 
+def receives(rank, peer):
+    return view(rank, {"kind": "peer", "op": "recv", "peer": peer})
+
+
 def crossed(rank, waits_in, idle_in):
     groups = {waits_in: record(1, members=(0, 1)), idle_in: {"members": (0, 1), "last": 0}}
     return view(rank, {"kind": "collective", "op": "x"}, groups)
@@ -50,6 +55,8 @@ CASES = {
     "all differ": ([inside(0), inside(1, size=8), inside(2, op="barrier")], "mismatch", (), True),
     "a thread may yet act": ([inside(0), inside(1, size=8, threads=1), inside(2)], "mismatch", (1,), False),
     "one is dead": ([inside(0), inside(1), View(2, gone="died of SIGSEGV")], "absent", (2,), True),
+    "a pipeline with a dead stage": ([DEAD, receives(1, 0), receives(2, 1)], "absent", (0,), True),
+    "a slow send beside a dead rank": ([DEAD, receives(1, 2), receives(2, 1)], "absent", (0,), False),
     "no evidence of one": ([inside(0), inside(1), View(2)], "unknown", (), False),
     "groups in another order": ([crossed(0, "1", "2"), crossed(1, "2", "1")], "mismatch", (), True),
     "mpi: one is late": ([in_mpi(0, "Barrier"), in_mpi(1, "Barrier"), view(2)], "absent", (2,), False),

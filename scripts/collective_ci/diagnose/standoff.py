@@ -182,6 +182,9 @@ def deadlocked(views: Sequence[View]) -> bool:
         return anyone_gone or len({_operation(view) for view in waiting}) > 1
     if all(view.kind == "rendezvous" and view.wait["op"] == "init_process_group" for view in waiting):
         return any(view.gone and view.rank < (waiting[0].world or 0) for view in views)
-    broke = any(view.gone not in (None, FINISHED, "exited with code 0") for view in views)
+    broken = {view.rank for view in views if view.gone not in (None, FINISHED, "exited with code 0")}
+    if not broken or any(view.kind not in WAITS for view in waiting):
+        return False
     # With one rank left, whoever it waits for is gone.
-    return broke and len(waiting) == 1 and waiting[0].kind in ("peer", "mpi", "rendezvous")
+    alone = len(waiting) == 1 and waiting[0].kind in ("peer", "mpi", "rendezvous")
+    return alone or any(view.wait.get("peer") in broken for view in waiting)

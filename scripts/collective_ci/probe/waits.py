@@ -111,7 +111,9 @@ def _torch_wait(frames: list[FrameType]) -> Wait | None:
         kind = "rendezvous" if op in _RENDEZVOUS else "peer" if op in _POINT_TO_POINT else "collective"
         # Pickling an object for a collective runs the test's own code, which is not waiting.
         blocked = "torch/distributed/" in top.co_filename
-        return {"kind": kind, "op": op, "limit": limit} if blocked else None
+        peer = variables.get({"send": "dst", "recv": "src"}.get(op, ""))
+        named = {"peer": peer} if type(peer) is int else {}
+        return {"kind": kind, "op": op, "limit": limit, **named} if blocked else None
     if "torch.distributed" in sys.modules and _call_in_progress(frames[0]).endswith(".wait()"):
         return {"kind": "collective", "op": "wait", "unsure": True}
     if top.co_name in ("_engine_run_backward", "synchronize") and "/torch/" in top.co_filename:

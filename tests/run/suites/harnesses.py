@@ -36,6 +36,10 @@ def store(tmp_path):
 
 def illegal_instruction(rank, store, size):
     join(rank, store, size)
+    # Through files: a rank that is still in a collective when its peer dies fails instead of crashing.
+    store.with_name(f"joined{rank}").touch()
+    while len(list(store.parent.glob("joined*"))) < size:
+        time.sleep(0.01)
     os.kill(os.getpid(), signal.SIGILL)
 
 
@@ -61,6 +65,16 @@ def asserts(rank, store, size):
 
 def test_one_asserts_in_a_pool(store):
     in_pool(asserts, store)
+
+
+def breaks_the_chain(rank, store, size):
+    join(rank, store, size)
+    assert rank != 0, "no input"
+    dist.recv(torch.ones(1), src=rank - 1)
+
+
+def test_the_first_of_a_pipeline_asserts(store):
+    in_pool(breaks_the_chain, store, 3)
 
 
 def asserts_and_cleans_up(rank, store, size):
