@@ -123,7 +123,8 @@ def test_the_project_cannot_replace_a_verified_wheel(rig, wheel, problem):
     assert problem in failure(rig.configure("lib", project=".").install())
 
 
-def test_a_git_packages_commit_goes_into_the_lock(rig, tmp_path):
+def test_a_git_packages_commit_goes_into_the_lock(rig, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
     upstream = tmp_path / "up stream"
     write_project(upstream / "python", build_wheel("models", "5.0.dev0", {"models.py": "n = 1"}, ["six"]))
     first = commit(upstream)

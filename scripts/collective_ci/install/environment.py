@@ -69,6 +69,7 @@ class Uv:
             "UV_HTTP_RETRIES": "0",
             "UV_HTTP_TIMEOUT": str(int(shell.clock.limit) + 1),
             "UV_CONCURRENT_DOWNLOADS": str(CONNECTIONS),
+            "UV_NO_WRAP": "1",  # Its messages are read, and must not depend on the terminal's width.
         }
 
     def with_cache(self, cache: Path) -> "Uv":
