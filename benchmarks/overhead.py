@@ -6,20 +6,23 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
+from operator import truediv
+from pathlib import Path
 
 from benchmarks.rig import RUN, scratch_project, table, timed
 from collective_ci.probe import balance
 from tests.run.project import wait_for
 from tests.support.command import clean_environment
 
-ROUNDS = 5
+ROUNDS = 10
 MEASURED = """
 import atexit, resource, sys
 from collective_ci.cli.main import main
 atexit.register(lambda: open("peak", "w").write(str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)))
 sys.exit(main(["run"]))
 """
-TURNS, TURN_SECONDS = 150, 0.4
+TURNS, TURN_SECONDS = 100, 0.4
 LOOP = """
 import mmap, torch, torch.distributed as dist
 
@@ -48,18 +51,17 @@ def trivial(count, rounds, *, baseline):
             plain += [timed(project, ["pytest", "-q"])[0]] if baseline else []
             ours.append(timed(project, [sys.executable, "-c", MEASURED])[0])
         assert project.night().verdict["counts"]["passed"] == count
-        return min(plain, default=None), min(ours), int((project.root / "peak").read_text()) // 1024
+        return plain, ours, int((project.root / "peak").read_text()) // 1024
 
 
 def many_tests():
     plain, ours, peak = trivial(10_000, ROUNDS, baseline=True)
-    yield (
-        "10,000 trivial tests",
-        f"{ours:.2f} s against {plain:.2f} s: {ours / plain:.2f}x; {peak} MB",
-        "1.15x; 150 MB",
-    )
-    _, large, peak = trivial(100_000, 1, baseline=False)
-    yield "100,000 trivial tests", f"{large:.1f} s: {large / ours:.1f}x that; {peak} MB", "11x"
+    low, middle, high = statistics.quantiles(map(truediv, ours, plain))
+    usual = statistics.median(ours)
+    measured = f"{usual:.1f} s: {middle:.2f}x (quartiles {low:.2f} and {high:.2f}); {peak} MB"
+    yield "10,000 trivial tests", measured, "1.15x; 150 MB"
+    _, (large,), peak = trivial(100_000, 1, baseline=False)
+    yield "100,000 trivial tests", f"{large:.0f} s: {large / usual:.1f}x that; {peak} MB", "11x"
 
 
 class Loop:
@@ -74,6 +76,22 @@ class Loop:
         wait_for(lambda: self._done() > 3000)  # The flight recorder's ring is full by then.
         self._processes = project.leftovers()
         self._signal(signal.SIGSTOP)
+        self._before = self._cpu()
+
+    def _cpu(self):
+        """Nanoseconds of the ranks' own threads and gloo's, and of all other threads and processes."""
+        spent = Counter()
+        for process in self._processes:
+            tasks = list(Path(f"/proc/{process.pid}/task").iterdir())
+            gloo = [task for task in tasks if "gloo" in (task / "comm").read_text()]
+            for task in tasks:
+                works = task in gloo or (bool(gloo) and task.name == str(process.pid))
+                spent["loop" if works else "rest"] += int((task / "schedstat").read_text().split()[0])
+        return spent
+
+    def cpu_for_each_of_the_loop(self):
+        spent = self._cpu() - self._before
+        return spent.total() / spent["loop"]
 
     def _done(self):
         return int.from_bytes(self._count.read_bytes()[:8], sys.byteorder)
@@ -94,14 +112,16 @@ class Loop:
 
 def collective_loop():
     """This machine's speed drifts by more than the target, so the two loops take short turns."""
-    ratios = []
+    ratios, cpu = [], []
     for _ in range(ROUNDS):
         with scratch_project() as one, scratch_project() as other:
             plain, ours = Loop(one, ["pytest", "-q"]), Loop(other, RUN)
             turns = [(plain.turn(), ours.turn()) for _ in range(TURNS // ROUNDS)]
+            cpu.append(ours.cpu_for_each_of_the_loop() / plain.cpu_for_each_of_the_loop())
         ratios.append(sum(rate for rate, _ in turns) / sum(rate for _, rate in turns))
     error = statistics.stdev(ratios) / len(ratios) ** 0.5
     yield "a loop of all-reduces", f"{statistics.fmean(ratios):.3f}x, standard error {error:.3f}", "1.02x"
+    yield "its CPU time with all that watches it", f"{min(cpu):.3f}x to {max(cpu):.3f}x", "1.02x"
 
 
 def cancel():
