@@ -67,8 +67,9 @@ $(WHEELHOUSE)/.torch: requirements/torch.txt | $(WHEELHOUSE)/.demo
 	$(PIP) download --dest $(WHEELHOUSE) -r $<
 	@touch $@
 
-.venv/.ready: requirements/dev.txt | $(BIN)/python
+.venv/.ready: requirements/dev.txt tests/support/less_gc.pth | $(BIN)/python
 	$(PIP) install --no-compile -r $<
+	cp tests/support/less_gc.pth .venv/lib/python*/site-packages/
 	$(PIP) install --no-deps --no-build-isolation --editable .
 	@touch $@
 

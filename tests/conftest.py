@@ -1,5 +1,8 @@
-"""The slow tests go first, so that quick ones fill the end of a run and no worker is left alone."""
+"""What keeps a whole run short."""
 
+import os
+
+#: So that quick tests fill the end of a run, and no worker is left alone.
 SLOW_FIRST = (
     "tests/run/test_fault_matrix.py",
     "tests/actions/test_under_act.py",
@@ -10,6 +13,10 @@ SLOW_FIRST = (
     "tests/install/",
     "",
 )
+
+
+def pytest_configure():
+    os.environ["TESTS_LESS_GC"] = "1"  # See support/less_gc.pth. Benchmarks run without it.
 
 
 def pytest_collection_modifyitems(items):

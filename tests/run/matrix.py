@@ -48,6 +48,7 @@ def machinery(project, column):
     project.env |= {"GLOO_SOCKET_IFNAME": "lo", "FI_PROVIDER": "tcp"}
     project.env |= {"FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm,tcp", "UCX_NET_DEVICES": "lo"}
     project.env |= {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
+    project.env["MPIR_CVAR_ENABLE_HEAVY_YIELD"] = "1"  # Blocked ranks would take a core each. Open MPI's do.
     with ExitStack() as stack:
         if "Open MPI" in column:
             use_open_mpi(project)
