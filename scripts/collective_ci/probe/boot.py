@@ -6,7 +6,7 @@ import os
 import sys
 from typing import Any
 
-from . import children, libraries, masking, stacks
+from . import build_locks, children, libraries, masking, stacks
 from .context import spec
 from .imports import after_import
 
@@ -39,6 +39,7 @@ def start() -> None:
     after_import("subprocess", children.patch_subprocess)
     after_import("torch.multiprocessing.spawn", libraries.patch_torch_spawn)
     after_import("torch.distributed.distributed_c10d", libraries.patch_c10d)
+    after_import("torch.utils.file_baton", build_locks.patch_file_baton)
     after_import("mpi4py.MPI", libraries.patch_mpi4py)
     after_import("jax._src.distributed", libraries.patch_jax)
     if spec()["warm"]:

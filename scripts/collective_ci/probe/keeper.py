@@ -17,7 +17,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from . import capture, googletest, googletest_filter, native_mpi, processes, rank_environment, ranks
+from . import (
+    build_locks,
+    capture,
+    googletest,
+    googletest_filter,
+    native_mpi,
+    processes,
+    rank_environment,
+    ranks,
+)
 from .context import LAUNCH_VARIABLE, OWNER_VARIABLE, STREAM_VARIABLE, here, read_json, spec, write_bytes
 from .journal import emit
 from .output import Log
@@ -167,6 +176,7 @@ class Keeper:
         if codes:
             self._drain()
             self._pytests -= codes.keys()
+            build_locks.release_abandoned()
         for pid, code in codes.items():
             if pid in self._commands:
                 self._commands[pid] = code
@@ -197,6 +207,7 @@ class Keeper:
             for pid in doomed:
                 emit("kill", pid=pid, signal=int(signal.SIGKILL), by_keeper=True)
             processes.end(lambda: self._scope({**request, "pids": doomed}), self._sleep)
+            build_locks.release_abandoned()
         elif self._runs_tests:
             self._drain()
             emit("frozen", owner=request["owner"])
@@ -241,6 +252,7 @@ class Keeper:
             emit("note", text=f"Processes {survivors} on {socket.gethostname()} could not be ended.")
         self._drain()
         self._note_deaths()
+        build_locks.release_abandoned()
         self._log.flush()
         if self._saw_pytest and self._escaped:
             emit("note", text=_ESCAPED)

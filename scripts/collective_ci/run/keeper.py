@@ -19,7 +19,18 @@ from collective_ci.run.context import RunContext, Task
 from collective_ci.run.environment import Environment
 from collective_ci.run.workspace import LOGS_FOLDER
 
-_FOLDERS = ("stacks", "states", "requests", "sessions", "steps", "hosts", "timeouts", "dumps", "imports")
+_FOLDERS = (
+    "stacks",
+    "states",
+    "requests",
+    "sessions",
+    "steps",
+    "hosts",
+    "timeouts",
+    "dumps",
+    "imports",
+    "locks",
+)
 _TAIL_BYTES = 24_000
 _EXIT_SECONDS = 15
 # Actions kills a cancelled step after 10 s, and the verdict must be written well before that.
