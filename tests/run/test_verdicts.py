@@ -193,3 +193,9 @@ def test_bad_usage_exits_2_and_keeps_earlier_results(project, arguments, words):
     done = project.command("run", *arguments)
     assert (done.returncode, earlier.read_text()) == (2, "earlier")
     assert words in done.stderr
+
+
+def test_a_missing_fixture_is_named(project):
+    project.tests("def test_a(absent): pass")
+    project.configure()
+    assert project.run().finding("test_a")["message"] == "fixture 'absent' not found"

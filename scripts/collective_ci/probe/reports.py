@@ -34,6 +34,7 @@ def failure(report: Any, config: Any) -> dict[str, Any]:
     text = re.sub(r"\x1b\[[0-9;]*m", "", clip(str(report.longrepr)))
     crash = getattr(report.longrepr, "reprcrash", None)
     errors = re.findall(r"^E   (\S.*)", text, re.MULTILINE)
+    errors = errors or re.findall(r"^E +(\S.*)", text, re.MULTILINE)[:1]  # As for a missing fixture.
     message = str(crash.message) if crash else errors[-1] if errors else text.strip()
     # The end is what gets shown, and a rank's last words are on stderr.
     sections = sorted(report.sections, key=lambda section: ("stderr" in section[0], "stdout" in section[0]))
