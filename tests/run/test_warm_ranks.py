@@ -68,6 +68,27 @@ def test_a_variable_that_an_import_read_is_never_stale(light):
     assert night.verdict["warnings"] == ["Ranks started cold: MODE changed, and imports read that."]
 
 
+def test_a_module_that_reads_a_variable_of_each_test_is_left_to_the_ranks_which_stay_warm(light):
+    light.write("torch/harness.py", "import os\nSTORE = os.environ.get('STORE')")
+    light.write("torch/cases.py", "from torch import harness")
+    light.tests(
+        SPAWNS
+        + """
+    from torch import cases
+
+    def store(rank, results):
+        results.put((cases.harness.STORE, "heavy" in sys.modules))
+
+    @pytest.mark.parametrize("n", range(9))
+    def test_store(n, monkeypatch):
+        monkeypatch.setenv("STORE", str(n))
+        assert spawn(store) == (str(n), True)
+    """
+    )
+    night = light.run()
+    assert (night.class_, night.verdict["warnings"]) == ("pass", [])
+
+
 @pytest.mark.parametrize(
     ("module", "why"),
     [

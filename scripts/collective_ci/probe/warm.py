@@ -8,6 +8,7 @@ import pickle
 import socket
 import subprocess
 import sys
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -35,6 +36,8 @@ _WORTH_PRELOADING = ("torch", "numpy", "sympy", "pytest", "_pytest", "expecttest
 _HARNESSES = "torch.testing._internal.common_"
 _MOST_DESCRIPTORS = 240
 _MOST_SERVERS = 4
+#: From the last of those on, a server leaves out the modules that read a changing variable.
+_MOST_LEAN_SERVERS = 6
 
 
 def send(channel: socket.socket, message: object, descriptors: list[int] | None = None) -> None:
@@ -56,7 +59,7 @@ def receive(channel: socket.socket) -> tuple[Any, list[int]]:
     return pickle.loads(data), descriptors
 
 
-def changed_variables(before: dict[str, str], now: dict[str, str], read: set[str]) -> list[str]:
+def changed_variables(before: dict[str, str], now: dict[str, str], read: Container[str]) -> list[str]:
     """Those that differ and that an import has, or may have, read."""
     changed = (name for name in sorted({*before, *now}) if before.get(name) != now.get(name))
     return [
@@ -69,7 +72,7 @@ def is_library(module: str) -> bool:
 
 
 class _Server:
-    def __init__(self) -> None:
+    def __init__(self, left_out: Iterable[str] = ()) -> None:
         self.channel, theirs = socket.socketpair()
         self._asked: set[str] = set()
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
@@ -78,7 +81,8 @@ class _Server:
             self._process = subprocess.Popen(
                 [sys.executable, *flags, "-c", code], pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL
             )
-        send(self.channel, {"path": sys.path, "modules": ["torch", "torch.distributed", *spec()["preload"]]})
+        modules = ["torch", "torch.distributed", *spec()["preload"]]
+        send(self.channel, {"path": sys.path, "modules": modules, "left_out": list(left_out)})
 
     def fork(self, descriptors: list[int]) -> dict[str, Any]:
         modules = [name for name in list(sys.modules) if name not in self._asked and is_library(name)]
@@ -107,6 +111,7 @@ class _Supply:
         self._lock = threading.Lock()
         self._server: _Server | None = _Server()
         self._servers = 1
+        self._left_out: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         """On `sys.meta_path`: the server starts on the harness when pytest does, not at the first test."""
@@ -115,6 +120,12 @@ class _Supply:
                 if self._server:
                     send(self._server.channel, {"modules": [name]})
             self._lock.release()
+
+    def _may_replace(self, readers: list[str]) -> bool:
+        if self._servers >= _MOST_SERVERS - 1 and not self._left_out.issuperset(readers):
+            self._left_out.update(readers)
+            return self._servers < _MOST_LEAN_SERVERS
+        return self._servers < _MOST_SERVERS
 
     def fork(self, descriptors: list[int]) -> int | None:
         with self._lock:
@@ -125,9 +136,9 @@ class _Supply:
                     reply = {"refused": "the server died", "replace": True}
                 if "pid" in reply:
                     return int(reply["pid"])
-                if reply["replace"] and self._servers < _MOST_SERVERS:
+                if reply["replace"] and self._may_replace(reply.get("readers", [])):
                     self._server.channel.close()
-                    self._server = _Server()
+                    self._server = _Server(self._left_out)
                     self._servers += 1
                     continue
                 emit("note", text=f"Ranks started cold: {reply['refused']}.")

@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import threading
+import traceback
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -24,12 +25,20 @@ from .warm import changed_variables, is_library, receive, send
 _DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/accel", "/dev/infiniband/")
 
 
+def _being_imported() -> set[str]:
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    names = {frame.f_globals.get("__name__", "") for frame in frames if frame.f_code.co_name == "<module>"}
+    return names - {"__main__"}
+
+
 class _Imports:
     """Imports modules, and remembers which variables they read and set."""
 
-    def __init__(self) -> None:
+    def __init__(self, left_out: list[str]) -> None:
         self.environment = dict(os.environ)
-        self.read: set[str] = set()
+        self.read: dict[str, set[str]] = {}
+        """For each variable, the modules that were being imported then."""
+        self._left_out = tuple(f"{name}." for name in left_out)
         self.failed = ""
         self._tried: set[str] = set()
 
@@ -41,7 +50,7 @@ class _Imports:
         def get_and_note(mapping: Any, name: str) -> Any:
             # A copy of the whole environment, as for a subprocess, decides nothing.
             if sys._getframe(1).f_code.co_name not in ("__iter__", "copy"):
-                self.read.add(os.fsdecode(name))
+                self.read.setdefault(os.fsdecode(name), set()).update(_being_imported())
             return get(mapping, name)
 
         environ.__getitem__ = get_and_note
@@ -51,7 +60,8 @@ class _Imports:
             environ.__getitem__ = get
 
     def load(self, modules: list[str]) -> None:
-        wanted = [name for name in modules if name not in sys.modules and name not in self._tried]
+        new = (name for name in modules if name not in sys.modules and name not in self._tried)
+        wanted = [name for name in new if not f"{name}.".startswith(self._left_out)]
         self._tried.update(wanted)
         if not wanted:
             return
@@ -70,6 +80,12 @@ class _Imports:
         # The collector would otherwise touch, and so copy, every page in every rank.
         gc.freeze()
         gc.enable()
+
+    def dispensable_readers(self, variables: list[str]) -> list[str]:
+        """The modules without which a server would not have read these. Empty if it needs one of them."""
+        readers = [self.read.get(name, set()) for name in variables]
+        needed = {"torch", "torch.distributed", *spec()["preload"]}
+        return sorted(set().union(*readers)) if all(one and not one & needed for one in readers) else []
 
     def set_by_imports(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if self.environment.get(name) != value}
@@ -97,7 +113,8 @@ def _refusal(imports: _Imports, environment: dict[str, str]) -> dict[str, Any] |
     before = {**dict.fromkeys(own.keys() & comparable.keys(), ""), **imports.environment}
     if changed := changed_variables(before, comparable, imports.read):
         reason = f"{', '.join(changed)} changed, and imports read that"
-        return {"refused": reason, "replace": True, "passing": True}
+        readers = imports.dispensable_readers(changed)
+        return {"refused": reason, "replace": True, "passing": True, "readers": readers}
     if imports.failed:
         return {"refused": imports.failed, "replace": False}
     if _device_in_use() or "mpi4py.MPI" in sys.modules:
@@ -161,11 +178,11 @@ def _become_rank(request: dict[str, Any], descriptors: list[int], own: dict[str,
 class _Server:
     def __init__(self, descriptor: int) -> None:
         self._channel: socket.socket | None = socket.socket(fileno=descriptor)
-        self._imports = _Imports()
         self._statuses: dict[int, int] = {}
         self._wake, self._wake_end = os.pipe()
         first, _ = receive(self._channel)
         sys.path[:] = first["path"]
+        self._imports = _Imports(first["left_out"])
         self._imports.load(first["modules"])
 
     def run(self) -> None:
