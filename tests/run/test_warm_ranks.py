@@ -49,6 +49,25 @@ def test_a_warm_rank_gets_the_current_environment_folder_path_and_capture(light)
     assert (night.class_, [test["note"] for test in night.verdict["tests"]]) == ("pass", [None, None])
 
 
+def test_a_variable_that_native_code_set_reaches_warm_ranks_whose_imports_read_them_all(light):
+    light.write("heavy.py", "import os\nMODE = {name: os.environ[name] for name in os.environ}.get('MODE')")
+    light.write("conftest.py", "import ctypes\nctypes.CDLL(None).setenv(b'MODE', b'early', 1)")
+    light.tests(
+        SPAWNS
+        + """
+    def mode(rank, results):
+        results.put((os.environ.get("MODE"), sys.modules["heavy"].MODE))
+
+    @pytest.mark.parametrize("n", range(5))
+    def test_native(n):
+        ctypes.CDLL(None).setenv(b"MODE", b"a=b", 1)
+        assert spawn(mode) == ("a=b", "a=b")
+    """
+    )
+    night = light.run()
+    assert (night.class_, night.verdict["warnings"]) == ("pass", [])
+
+
 def test_a_variable_that_an_import_read_is_never_stale(light):
     light.tests(
         SPAWNS

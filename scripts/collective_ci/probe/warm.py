@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from itertools import count, takewhile
 from typing import Any
 
 from .context import here, spec
@@ -67,6 +68,16 @@ def changed_variables(before: dict[str, str], now: dict[str, str], read: Contain
     ]
 
 
+def _inherited_environment() -> dict[str, str]:
+    """What a cold rank would get. `os.environ` lacks what native code has set, as readline does."""
+    import ctypes
+
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    until_null = takewhile(bool, (entries[index] for index in count())) if entries else ()
+    pairs = (os.fsdecode(entry).partition("=") for entry in until_null)
+    return {name: value for name, _, value in pairs if name}
+
+
 def is_library(module: str) -> bool:
     return module.partition(".")[0] in _WORTH_PRELOADING
 
@@ -77,9 +88,15 @@ class _Server:
         self._asked: set[str] = set()
         flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         code = f"from {__package__}.warm_server import serve; serve({theirs.fileno()})"
+        environment = _inherited_environment()
+        # An import that goes through all variables, as fsspec's does, would seem to depend on this one.
+        environment.pop("PYTEST_CURRENT_TEST", None)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, *flags, "-c", code], pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL
+                [sys.executable, *flags, "-c", code],
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
             )
         modules = ["torch", "torch.distributed", *spec()["preload"]]
         send(self.channel, {"path": sys.path, "modules": modules, "left_out": list(left_out)})
@@ -91,7 +108,7 @@ class _Server:
         os.umask(mask)
         request = {
             "modules": modules,
-            "environment": dict(os.environ),
+            "environment": _inherited_environment(),
             "cwd": os.getcwd(),
             "umask": mask,
             "cpus": os.sched_getaffinity(0),
