@@ -34,10 +34,11 @@ def _being_imported() -> set[str]:
 class _Imports:
     """Imports modules, and remembers which variables they read and set."""
 
-    def __init__(self, left_out: list[str]) -> None:
+    def __init__(self, needed: list[str], left_out: list[str]) -> None:
         self.environment = dict(os.environ)
         self.read: dict[str, set[str]] = {}
         """For each variable, the modules that were being imported then."""
+        self._needed = set(needed)
         self._left_out = tuple(f"{name}." for name in left_out)
         self.failed = ""
         self._tried: set[str] = set()
@@ -84,8 +85,8 @@ class _Imports:
     def dispensable_readers(self, variables: list[str]) -> list[str]:
         """The modules without which a server would not have read these. Empty if it needs one of them."""
         readers = [self.read.get(name, set()) for name in variables]
-        needed = {"torch", "torch.distributed", *spec()["preload"]}
-        return sorted(set().union(*readers)) if all(one and not one & needed for one in readers) else []
+        dispensable = all(one and not one & self._needed for one in readers)
+        return sorted(set().union(*readers)) if dispensable else []
 
     def set_by_imports(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if self.environment.get(name) != value}
@@ -182,7 +183,7 @@ class _Server:
         self._wake, self._wake_end = os.pipe()
         first, _ = receive(self._channel)
         sys.path[:] = first["path"]
-        self._imports = _Imports(first["left_out"])
+        self._imports = _Imports(first["modules"], first["left_out"])
         self._imports.load(first["modules"])
 
     def run(self) -> None:
